@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+GENERATED ?= clients/python
+
+.PHONY: run test lint proto lock bench
+
+run: .venv/ready
+	@$(BIN)/lockd serve
+
+# Most tests wait on real timers, so more workers than cores still pays.
+test: .venv/ready
+	$(BIN)/pytest -n 4
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint proto
+
+bench: .venv/ready
+	$(BIN)/python -m bench
+
+proto: .venv-codegen/ready
+	.venv-codegen/bin/python -m grpc_tools.protoc -Ilockd_client/proto=proto/lockd/v1 \
+		--python_out=$(GENERATED) --pyi_out=$(GENERATED) lockd_client/proto/lockd.proto
+
+# Needs uv.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml requirements/dev.in -o requirements/dev.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		requirements/codegen.in -o requirements/codegen.txt
+
+.venv/ready: requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("lockd needs Python 3.11 or newer. Name one with PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP_INSTALL) -r requirements/dev.txt
+	$(BIN)/python $(PIP_INSTALL) --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv-codegen/ready: requirements/codegen.txt
+	$(PYTHON) -m venv .venv-codegen
+	.venv-codegen/bin/python $(PIP_INSTALL) -r requirements/codegen.txt
+	@touch $@

@@ -1,0 +1,59 @@
+"""The list of verbs, and the one place where errors become messages and exit codes."""
+
+import signal
+import sys
+from typing import Any
+
+import click
+
+from lockctl import admin, exits, keep, queries, run, steps
+from lockctl.output import say
+from lockd_client import LockdError, Unavailable
+
+
+class _Verbs(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except LockdError as error:
+            advice = (
+                "\nIs lockd running? LOCKD_ADDR says where to find it."
+                if isinstance(error, Unavailable)
+                else ""
+            )
+            say(f"{error}{advice}")
+            sys.exit(exits.code_for(error))
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+
+
+@click.group(
+    cls=_Verbs,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        run.run,
+        steps.acquire,
+        steps.heartbeat,
+        steps.complete,
+        steps.fail,
+        keep.keep,
+        queries.check,
+        queries.wait,
+        queries.status,
+        queries.history,
+        queries.watch,
+        admin.force_release,
+    ],
+)
+@click.version_option("0.1.0")
+def lockctl() -> None:
+    """Guard jobs with leases from lockd, which is found at LOCKD_ADDR (default 127.0.0.1:7420).
+
+    \b
+    Example:
+      lockctl run dw/nightly -- ./load.sh
+
+    \b
+    Exit codes:
+      2 bad usage or input    69 lockd unreachable    75 busy    76 lease lost or not held
+    """

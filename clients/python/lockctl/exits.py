@@ -1,0 +1,19 @@
+"""Exit codes. Scripts depend on them; docs/reference.md lists them."""
+
+from lockd_client import Busy, InvalidInput, LeaseLost, LockdError, Unavailable
+
+USAGE = 2
+UNREACHABLE = 69
+BUSY = 75
+LOST = 76
+
+_OF_ERROR: dict[type[LockdError], int] = {
+    InvalidInput: USAGE,
+    Unavailable: UNREACHABLE,
+    Busy: BUSY,
+    LeaseLost: LOST,
+}
+
+
+def code_for(error: LockdError) -> int:
+    return _OF_ERROR[type(error)]

@@ -1,0 +1,161 @@
+"""The command of `lockctl run`, as the wrapper sees it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from lockd_client import watchdog
+
+# Tells the wrapper of ("signal", number), ("keyboard", number), ("leftovers", names) or
+# ("done", exit code, whether we cut the job short).
+Report = Callable[[tuple[object, ...]], object]
+
+_PASSED_ON = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_SENT_BY_KERNEL = 0x80
+
+
+class Job(Protocol):
+    # Whether the whole process tree is sure to be dead by the deadline.
+    can_be_stopped: bool
+
+    def start(
+        self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
+    ) -> None: ...
+    def set_deadline(self, term_at: float, kill_at: float) -> None: ...
+    def send_signal(self, number: int) -> None: ...
+    def stop(self, grace_seconds: float) -> None: ...
+
+
+def prepare(report: Report) -> Job:
+    """Call this before any thread starts: from here on, signals go to `report`."""
+    if sys.platform == "linux" and watchdog.adopt_orphans():
+        return WatchedJob(report)
+    return PlainJob(report)
+
+
+def _signals_to_pass_on() -> list[signal.Signals]:
+    # What was ignored when we started, as under nohup, stays ignored here and in the command.
+    known = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
+    return [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
+
+
+class WatchedJob:
+    """A command under the watchdog."""
+
+    can_be_stopped = True
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._started = False
+        passed_on = _signals_to_pass_on()
+        # The watchdog inherits the mask, so that signals meant for the job cannot end it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, passed_on)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            theirs.set_inheritable(True)
+            arguments = [sys.executable, "-P", watchdog.__file__, str(theirs.fileno())]
+            # Unlike subprocess, this leaves the caller's other open files to the command.
+            os.posix_spawn(sys.executable, arguments, os.environ)
+        self._socket = ours.detach()
+        threading.Thread(target=self._relay_signals, args=(passed_on,), daemon=True).start()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def start(
+        self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
+    ) -> None:
+        # Not os.environ, to which Python adds LC_CTYPE when cron gives it no locale.
+        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+        environment = {name: value for name, _, value in (entry.partition(b"=") for entry in entries) if name}
+        environment |= {name.encode(): value.encode() for name, value in exports.items()}
+        arguments = [os.fsencode(argument) for argument in command]
+        watchdog.send(self._socket, "start", arguments, environment, grace_seconds, stop_leftovers)
+        self._started = True
+
+    def set_deadline(self, term_at: float, kill_at: float) -> None:
+        watchdog.send(self._socket, "deadline", term_at, kill_at)
+
+    def send_signal(self, number: int) -> None:
+        watchdog.send(self._socket, "signal", number)
+
+    def stop(self, grace_seconds: float) -> None:
+        watchdog.send(self._socket, "stop", grace_seconds)
+
+    def _relay_signals(self, numbers: list[signal.Signals]) -> None:
+        while True:
+            received = signal.sigwaitinfo(numbers)
+            from_keyboard = received.si_code == _SENT_BY_KERNEL and received.si_signo in (
+                signal.SIGINT,
+                signal.SIGQUIT,
+            )
+            # The terminal sends Ctrl-C to the command too, and a second often means "skip the clean-up".
+            self._report(("keyboard" if from_keyboard else "signal", received.si_signo))
+
+    def _listen(self) -> None:
+        inbox = watchdog.Inbox(self._socket)
+        while True:
+            for message in inbox.read():
+                if message[0] == "gone":
+                    self._kill_orphans()
+                    message = ("done", 128 + signal.SIGKILL if self._started else None, False)
+                self._report(message)
+                if message[0] == "done":
+                    return
+
+    def _kill_orphans(self) -> None:
+        """The watchdog was killed, so its tree is ours, and nothing would stop it at the deadline."""
+        with suppress(ChildProcessError):
+            while True:
+                watchdog.signal_all(watchdog.descendants(), signal.SIGKILL)
+                os.wait()
+
+
+class PlainJob:
+    """A command on a system where a descendant can escape. Stopping it is only a best effort."""
+
+    can_be_stopped = False
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._process: subprocess.Popen[bytes] | None = None
+        self._interrupted = False
+        for number in _signals_to_pass_on():
+            signal.signal(number, lambda received, _frame: report(("signal", received)))
+
+    def start(
+        self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
+    ) -> None:
+        try:
+            self._process = subprocess.Popen(command, env=os.environ | exports, close_fds=False)
+        except OSError as error:
+            print(f"lockctl: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+            self._report(("done", 127 if isinstance(error, FileNotFoundError) else 126, False))
+        else:
+            threading.Thread(target=self._wait, args=(self._process,), daemon=True).start()
+
+    def set_deadline(self, term_at: float, kill_at: float) -> None:
+        raise AssertionError("a job that cannot be stopped is only run under `hold`, which has no deadline")
+
+    def send_signal(self, number: int) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
+    def stop(self, grace_seconds: float) -> None:
+        import psutil
+
+        self._interrupted = True
+        tree = watchdog.descendants()
+        watchdog.signal_all(tree, signal.SIGTERM)
+        for survivor in psutil.wait_procs(tree, grace_seconds)[1]:
+            with suppress(psutil.Error):
+                survivor.kill()
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> None:
+        code = process.wait()
+        self._report(("done", code if code >= 0 else 128 - code, self._interrupted))

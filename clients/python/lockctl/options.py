@@ -1,0 +1,84 @@
+"""Option types, and the options that several verbs share."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import click
+
+from lockd_client.durations import parse_duration
+
+Verb = TypeVar("Verb", bound=Callable[..., Any])
+
+
+class _Duration(click.ParamType):  # type: ignore[type-arg]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_duration(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class _Time(click.ParamType):  # type: ignore[type-arg]
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        text = value.strip()
+        try:
+            if text[:4].isdecimal() and (text[4:5] == "-" or text[8:9] == "T" or len(text) == 8):
+                return datetime.fromisoformat(text).astimezone()
+            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+        except (ValueError, OverflowError):
+            self.fail(
+                f"{value!r} is neither a time, such as 2026-12-31 03:00, nor an age, such as 2h", param, ctx
+            )
+
+
+class Word(click.Choice):  # type: ignore[type-arg]
+    """A choice in any letter case, and with the CR of a script saved on Windows."""
+
+    def __init__(self, *words: str) -> None:
+        super().__init__(words, case_sensitive=False)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(value.strip(), param, ctx)
+
+
+DURATION = _Duration()
+TIME = _Time()
+
+
+def parse_pairs(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
+    pairs = [each.partition("=") for each in typed]
+    if not all(equals for _, equals, _ in pairs):
+        # The text is not repeated, since it may be a secret.
+        raise click.BadParameter("each must be NAME=VALUE")
+    return {name: value for name, _, value in pairs}
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Verb], Verb]:
+    def decorate(verb: Verb) -> Verb:
+        for option in reversed(options):
+            verb = option(verb)
+        return verb
+
+    return decorate
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+guid = click.option("--guid", required=True, help="The id of this instance of the plan.")
+
+# These reach Client.lease and Client.acquire under the same names.
+lease_terms = together(
+    click.option("--wait", type=DURATION, default="0", help="Queue for up to this long if the name is busy."),
+    click.option(
+        "--param",
+        "params",
+        multiple=True,
+        metavar="K=V",
+        callback=parse_pairs,
+        help="Record a parameter with the run. Secrets are masked.",
+    ),
+)

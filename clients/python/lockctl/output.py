@@ -1,0 +1,53 @@
+"""Results go to stdout, as tables or JSON. Everything else goes to stderr."""
+
+import dataclasses
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+import click
+
+from lockd_client.durations import format_age
+
+
+def say(message: str) -> None:
+    # A closed terminal must not stop `run` from looking after its job.
+    with suppress(OSError):
+        click.echo(f"lockctl: {message}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, default=_jsonable))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [headings, *(["-" if cell is None or cell == "" else str(cell) for cell in row] for row in rows)]
+    widths = [max(_width(line[column]) for line in lines) for column in range(len(headings))]
+    for line in lines:
+        cells = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        click.echo("  ".join(cells).rstrip())
+
+
+def local_time(moment: datetime | None) -> str | None:
+    return moment.astimezone().isoformat(sep=" ", timespec="seconds") if moment else None
+
+
+def age(start: datetime | None, end: datetime | None) -> str | None:
+    return format_age((end - start).total_seconds()) if start and end else None
+
+
+def _jsonable(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    assert dataclasses.is_dataclass(value)
+    return vars(value)
+
+
+def _width(text: str) -> int:
+    """Return the columns that text takes on a terminal, where Korean takes two a syllable."""
+    if text.isascii():
+        return len(text)
+    visible = (each for each in unicodedata.normalize("NFC", text) if not unicodedata.combining(each))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in visible)

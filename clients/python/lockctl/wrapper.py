@@ -1,0 +1,146 @@
+"""The first process of `lockctl run`: it gets the lease, keeps it while the job lives, and ends the run.
+
+Threads only post news. All decisions are made in the main thread, one piece of news at a time.
+"""
+
+import queue
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from lockctl import exits, job
+from lockctl.output import say
+from lockd_client import Client, LeaseLost, Unavailable, caller, clock
+from lockd_client.acquisition import Acquisition, Grant
+from lockd_client.durations import format_duration
+from lockd_client.holding import Holding
+
+# As shares of the TTL, each with a cap: the time from TERM to KILL, and from KILL to the deadline.
+_GRACE_SHARE, _LONGEST_GRACE_SECONDS = 0.15, 10
+_MARGIN_SHARE, _LONGEST_MARGIN_SECONDS = 0.1, 5
+
+
+class Interrupted(Exception):
+    def __init__(self, signal_number: int) -> None:
+        self.exit_code = 128 + signal_number
+
+
+class Wrapper:
+    def __init__(self, client: Client, *, stop_leftovers: bool, end_timeout: float) -> None:
+        self._client = client
+        self._stop_leftovers = stop_leftovers
+        self._end_timeout = end_timeout
+        self._news: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self._job = job.prepare(self._news.put)
+
+    def run(self, name: str, command: list[str], terms: dict[str, Any]) -> int:
+        """Return the exit code."""
+        if not self._job.can_be_stopped and terms["on_expiry"] != "hold":
+            say("this system cannot promise to stop a process tree, so the lease is held on expiry")
+            terms = {**terms, "on_expiry": "hold"}
+        acquisition = Acquisition(self._client.transport, name, supervised=True, on_wait=say, **terms)
+        try:
+            grant: Grant = self._unless_signalled(acquisition.obtain)
+        except Interrupted as interruption:
+            acquisition.cancel()
+            return interruption.exit_code
+        holding = Holding(self._client.transport, grant, lambda: self._news.put(("lease",)))
+        exit_code, interrupted = (None, True) if holding.lost else self._supervise(holding, command)
+        if interrupted or exit_code is None:
+            return self._report_loss(holding)
+        return self._report_end(holding, exit_code)
+
+    def _supervise(self, holding: Holding, command: list[str]) -> tuple[int | None, bool]:
+        """Run the job until its whole tree has ended. Return its exit code, and whether we cut it short."""
+        run = holding.run
+        grace = min(_GRACE_SHARE * run.ttl_seconds, _LONGEST_GRACE_SECONDS)
+        margin = min(_MARGIN_SHARE * run.ttl_seconds, _LONGEST_MARGIN_SECONDS)
+
+        def pass_deadline_on() -> None:
+            if (deadline := holding.deadline) is not None:
+                self._job.set_deadline(deadline - margin - grace, deadline - margin)
+
+        pass_deadline_on()
+        exports = {"NAME": run.name, "GUID": run.guid, "RUN_ID": str(run.id), "TOKEN": str(run.token)}
+        self._job.start(
+            command, {f"LOCKD_{key}": value for key, value in exports.items()}, grace, self._stop_leftovers
+        )
+        leftovers: tuple[str, float] | None = None
+        while True:
+            match self._news.get():
+                case ("done", exit_code, interrupted):
+                    return exit_code, interrupted
+                case ("signal", number):
+                    self._job.send_signal(number)
+                case ("leftovers", names) if names:
+                    leftovers = (", ".join(names), clock.now() + run.ttl_seconds)
+                    what = "stopping" if self._stop_leftovers else "keeping the lease until the end of"
+                    say(f"the command has ended; {what} what it left running: {leftovers[0]}")
+                case ("lease",):
+                    pass_deadline_on()
+                    if holding.lost:
+                        # Once the name has passed on, every moment of grace is a moment of overlap.
+                        self._job.stop(0 if holding.gone else grace)
+                    if leftovers and clock.now() + holding.interval >= leftovers[1]:
+                        holding.leftovers = caller.as_text(leftovers[0])
+
+    def _report_loss(self, holding: Holding) -> int:
+        reason = holding.lost or "No heartbeat reached lockd in time"
+        say(f"lost the lease on {holding.run.name}, so the command was stopped: {reason}")
+        # Telling lockd only frees the name sooner, unless the lease would be held for an admin.
+        patience = self._end_timeout if holding.deadline is None else min(holding.run.ttl_seconds, 10)
+        with suppress(LeaseLost, Unavailable, Interrupted):
+            self._end(lambda: holding.end(f"Stopped by lockctl. {reason}", patience))
+        return exits.LOST
+
+    def _report_end(self, holding: Holding, exit_code: int) -> int:
+        failure = f"Exit code {exit_code}" if exit_code else None
+        notice = threading.Timer(
+            3,
+            say,
+            [f"the command has ended; trying for up to {format_duration(self._end_timeout)} to tell lockd"],
+        )
+        notice.daemon = True
+        notice.start()
+        try:
+            self._end(lambda: holding.end(failure, self._end_timeout, exit_code))
+        except (Unavailable, Interrupted) as error:
+            why = str(error) if isinstance(error, Unavailable) else "interrupted"
+            say(f"warning: the command exited {exit_code}, but lockd was not told: {why}")
+        except LeaseLost as error:
+            say(f"warning: the command exited {exit_code}, but {error}")
+            # An expiry came after the tree was dead, or the watchdog would have stopped it.
+            if error.run is None or error.run.outcome != "expired":
+                return exits.LOST
+        finally:
+            notice.cancel()
+        return exit_code
+
+    def _end(self, tell_lockd: Callable[[], object]) -> None:
+        # The signal that ended the job may reach us just after, and must not cost the run its ending.
+        self._unless_signalled(tell_lockd, patience_seconds=2)
+
+    def _unless_signalled(self, work: Callable[[], object], patience_seconds: float = 0) -> Any:
+        def post_result() -> None:
+            try:
+                self._news.put(("returned", work()))
+            except Exception as error:
+                self._news.put(("raised", error))
+
+        worker = threading.Thread(target=post_result, daemon=True)
+        worker.start()
+        while True:
+            match self._news.get():
+                case ("returned", value):
+                    return value
+                case ("raised", error):
+                    raise error
+                case ("signal" | "keyboard", number):
+                    worker.join(patience_seconds)
+                    if worker.is_alive() or not patience_seconds:
+                        raise Interrupted(number)
+                case ("done", *_):
+                    say("the watchdog process was killed")
+                    raise Interrupted(signal.SIGKILL)

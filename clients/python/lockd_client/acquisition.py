@@ -1,0 +1,103 @@
+"""One request for a lease, from asking through queueing to the answer."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+
+from lockd_client import caller, clock
+from lockd_client.durations import Duration, to_seconds
+from lockd_client.errors import Busy, LockdError, Unavailable
+from lockd_client.records import Run
+from lockd_client.transport import POLL_SECONDS, Transport
+
+_CANCEL_SECONDS = 0.5
+
+
+class Grant(NamedTuple):
+    run: Run
+    sent_at: float
+
+
+class Terms(TypedDict, total=False):
+    """The options that `Client.lease` and `Client.acquire` share."""
+
+    # How long the lease outlives silence. Giving one lets lockd free the name after it.
+    ttl: Duration | None
+    # What silence does, whether or not a TTL is given.
+    on_expiry: Literal["release", "hold"] | None
+    # How long to queue for a busy name.
+    wait: Duration
+    # Recorded with the run, as text. Secrets are masked.
+    params: Mapping[str, object] | None
+    # Called with a message whenever the place in the queue changes.
+    on_wait: Callable[[str], object] | None
+
+
+class Acquisition:
+    def __init__(
+        self,
+        transport: Transport,
+        name: str,
+        *,
+        guid: str | None,
+        supervised: bool = False,
+        attempt: int = 1,
+        restart: bool = False,
+        **terms: Unpack[Terms],
+    ) -> None:
+        if unknown := terms.keys() - Terms.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self._transport = transport
+        self._on_wait = terms.get("on_wait")
+        params = terms.get("params") or {}
+        self._fields: dict[str, Any] = {
+            "request_id": caller.new_id(),
+            "name": name,
+            "guid": caller.new_id() if guid is None else guid,
+            "attempt": attempt,
+            "restart": restart,
+            "supervised": supervised,
+            "ttl_seconds": to_seconds(terms.get("ttl")),
+            "on_expiry": terms.get("on_expiry"),
+            "wait_seconds": to_seconds(terms.get("wait")) or 0,
+            "params": {caller.as_text(key): caller.as_text(value) for key, value in params.items()},
+            **caller.identity(),
+        }
+
+    def obtain(self) -> Grant:
+        """Return once the lease is held. An interruption, such as Ctrl-C, leaves the queue."""
+        try:
+            return self._ask_until_answered()
+        except LockdError:
+            raise
+        except BaseException:
+            self.cancel()
+            raise
+
+    def cancel(self) -> None:
+        """Withdraw the request. Any thread may call this."""
+        # If lockd does not hear of it, the waiter lapses by itself.
+        with suppress(LockdError):
+            self._transport.call("Cancel", self._fields, retry_seconds=_CANCEL_SECONDS)
+
+    def _ask_until_answered(self) -> Grant:
+        wait_ends = clock.now() + self._fields["wait_seconds"]
+        fields, last_told = self._fields, None
+        while True:
+            try:
+                reply, sent_at = self._transport.call("Acquire", fields)
+            except Unavailable:
+                if clock.now() >= wait_ends:
+                    raise
+            else:
+                if reply["answer"] == "granted":
+                    return Grant(reply["run"], sent_at)
+                blockers = reply.get("blockers", ())
+                if reply["answer"] != "waiting":
+                    raise Busy(reply["message"], reply["run"], blockers)
+                standing = (reply["position"], [blocker.run.id for blocker in blockers])
+                if self._on_wait and standing != last_told:
+                    self._on_wait(reply["message"])
+                last_told = standing
+            remaining = max(0.0, wait_ends - clock.now())
+            fields = {**fields, "wait_seconds": remaining, "poll_seconds": min(remaining, POLL_SECONDS)}

@@ -1,0 +1,34 @@
+"""Busy, lost and unreachable are three different answers. None of them allows work."""
+
+from collections.abc import Sequence
+
+from lockd_client.records import Blocker, Run
+
+
+class LockdError(Exception):
+    """The base of every error that this package raises."""
+
+
+class InvalidInput(LockdError, ValueError):
+    """Bad input, or input past a limit. Nothing changed."""
+
+
+class Busy(LockdError):
+    """The name is not free, or did not become free in time."""
+
+    def __init__(self, message: str, run: Run | None = None, blockers: Sequence[Blocker] = ()) -> None:
+        super().__init__(message)
+        self.run = run
+        self.blockers = blockers
+
+
+class LeaseLost(LockdError):
+    """The lease has gone, or was never held. Stop the work."""
+
+    def __init__(self, message: str, run: Run | None = None) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+class Unavailable(LockdError):
+    """lockd gave no answer in time, so nothing is known."""

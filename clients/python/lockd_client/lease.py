@@ -1,0 +1,81 @@
+"""The lease inside a `with client.lease(...)` block."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lockd_client import clock
+from lockd_client.acquisition import Acquisition
+from lockd_client.errors import LeaseLost, LockdError, Unavailable
+from lockd_client.holding import Holding
+from lockd_client.records import Run
+from lockd_client.transport import Transport
+
+log = logging.getLogger("lockd_client")
+
+
+class Lease:
+    def __init__(self, holding: Holding) -> None:
+        self._holding = holding
+        self._pid = os.getpid()
+        self._ended = False
+        assert holding.run.token is not None
+        self.run: Run = holding.run
+        self.name: str = holding.run.name
+        self.guid: str = holding.run.guid
+        self.token: int = holding.run.token
+
+    def check(self) -> None:
+        """Raise LeaseLost if the work must stop. It makes no call to lockd, so use it freely."""
+        holding = self._holding
+        if self._ended:
+            raise LeaseLost(f"the block that held {self.name} has ended")
+        if os.getpid() != self._pid and clock.now() > holding.renewed_at + holding.interval:
+            # A forked child has no heartbeat thread to keep its view current.
+            holding.heartbeat()
+        if self._past_deadline():
+            holding.lost = holding.lost or "no heartbeat reached lockd for a whole TTL"
+        if holding.lost:
+            raise LeaseLost(f"lost the lease on {self.name}: {holding.lost}")
+
+    def _past_deadline(self) -> bool:
+        deadline = self._holding.deadline
+        return deadline is not None and clock.now() >= deadline
+
+    def _end(self, failure: str | None, retry_seconds: float) -> None:
+        if os.getpid() != self._pid:
+            # A forked child that unwinds through the block must not end its parent's run.
+            return
+        self._ended = True
+        lost, overdue = self._holding.lost, self._past_deadline()
+        try:
+            self._holding.end(lost or failure, retry_seconds)
+        except Unavailable as error:
+            if not lost and not overdue:
+                raise
+            lost = lost or str(error)
+        if lost:
+            raise LeaseLost(f"lost the lease on {self.name}: {lost}")
+
+
+@contextmanager
+def hold(transport: Transport, acquisition: Acquisition, end_timeout: float | None) -> Iterator[Lease]:
+    lease = Lease(Holding(transport, acquisition.obtain()))
+    if end_timeout is None:
+        end_timeout = max(transport.retry_seconds, min(lease.run.ttl_seconds, 600))
+    try:
+        lease.check()
+        yield lease
+    except BaseException as error:
+        # Only the type is recorded: a message can hold a password or a command line.
+        clean_exit = isinstance(error, SystemExit) and not error.code
+        try:
+            lease._end(None if clean_exit else type(error).__name__, end_timeout)
+        except LockdError as trouble:
+            if clean_exit:
+                raise
+            if not isinstance(error, LeaseLost):
+                log.warning("while ending run %s of %s: %s", lease.run.id, lease.name, trouble)
+        raise
+    lease._end(None, end_timeout)

@@ -1,0 +1,182 @@
+"""This process's connections: one Session stream to each address, shared by every thread.
+
+They run on grpclib rather than grpcio, whose C core can hang or abort a forked child while a
+heartbeat is in flight. Here a child just starts afresh.
+"""
+
+import asyncio
+import itertools
+import os
+import socket
+import threading
+from collections import deque
+from concurrent.futures import Future
+from typing import Any
+
+from grpclib.client import Channel, Stream
+from grpclib.config import Configuration
+from grpclib.const import Cardinality, Status
+from grpclib.exceptions import GRPCError
+
+from lockd_client import clock, wire
+from lockd_client.proto.lockd_pb2 import Call, Result, SessionRequest, SessionResponse
+
+# A held call must notice a silent link in time to keep its turn in the queue.
+_KEEPALIVE = Configuration(
+    _keepalive_time=1.0,
+    _keepalive_timeout=2.0,
+    _http2_max_pings_without_data=0,
+    _http2_min_sent_ping_interval_without_data=0.5,
+)
+
+
+class CallFailed(Exception):
+    def __init__(self, code: Status, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class _Pending:
+    """A call's result, handed from the connection's thread to the caller's."""
+
+    __slots__ = ("arrived", "result")
+
+    def __init__(self) -> None:
+        self.arrived = threading.Lock()
+        self.arrived.acquire()
+        self.result: Result | None = None
+
+    def settle(self, result: Result) -> None:
+        self.result = result
+        self.arrived.release()
+
+
+class Session:
+    def __init__(self, loop: asyncio.AbstractEventLoop, address: str) -> None:
+        self._loop = loop
+        self._ids = itertools.count(1)
+        self._pending: dict[int, _Pending] = {}
+        self._outbox: deque[Call] = deque()
+        self._has_mail = asyncio.Event()
+        self._announced = False
+        self._heard_at = 0.0
+        self.failure: Result | None = None
+        self._task = asyncio.run_coroutine_threadsafe(self._run(address), loop)
+
+    def call(self, method: str, request: bytes, timeout: float) -> bytes:
+        number, pending, sent_at = next(self._ids), _Pending(), clock.now()
+        self._pending[number] = pending
+        try:
+            self._send(Call(id=number, method=method, request=request))
+            if self.failure is None and not pending.arrived.acquire(timeout=timeout):
+                # Other replies show that the link is good. Dropping it would make everyone resend.
+                if self._heard_at < sent_at:
+                    self._fail(Status.UNAVAILABLE, "timed out")
+                    self._task.cancel()
+                raise CallFailed(Status.DEADLINE_EXCEEDED, "timed out")
+        finally:
+            self._pending.pop(number, None)
+        result = pending.result or self.failure
+        assert result is not None
+        if result.code:
+            raise CallFailed(Status(result.code), result.message)
+        return result.response
+
+    def _send(self, call: Call) -> None:
+        self._outbox.append(call)
+        if not self._announced:
+            self._announced = True
+            self._loop.call_soon_threadsafe(self._has_mail.set)
+
+    async def _run(self, address: str) -> None:
+        host, _, port = address.rpartition(":")
+        channel = Channel(host.strip("[]"), int(port), config=_KEEPALIVE)
+        route = f"/{wire.SERVICE}/Session"
+        try:
+            async with channel.request(
+                route, Cardinality.STREAM_STREAM, SessionRequest, SessionResponse
+            ) as stream:
+                await stream.send_request()
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._write(stream))
+                    await self._read(stream)
+        except Exception as error:
+            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            if isinstance(cause, GRPCError):
+                self._fail(cause.status, cause.message or cause.status.name)
+            else:
+                refused = isinstance(cause, ConnectionRefusedError)
+                self._fail(Status.UNAVAILABLE, "connection refused" if refused else str(cause) or repr(cause))
+        finally:
+            self._fail(Status.UNAVAILABLE, "the connection was closed")
+            channel.close()
+
+    async def _write(self, stream: Stream[SessionRequest, SessionResponse]) -> None:
+        while True:
+            await self._has_mail.wait()
+            self._has_mail.clear()
+            self._announced = False
+            while self._outbox:
+                calls, size = [], 0
+                while self._outbox and size < wire.FRAME_BYTES:
+                    calls.append(self._outbox.popleft())
+                    size += len(calls[-1].request)
+                await stream.send_message(SessionRequest(calls=calls))
+
+    async def _read(self, stream: Stream[SessionRequest, SessionResponse]) -> None:
+        async for frame in stream:
+            self._heard_at = clock.now()
+            for result in frame.results:
+                if pending := self._pending.pop(result.id, None):
+                    pending.settle(result)
+        await stream.end()
+        await stream.recv_trailing_metadata()
+        raise ConnectionError("lockd closed the connection")
+
+    def _fail(self, code: Status, message: str) -> None:
+        self.failure = self.failure or Result(code=code.value, message=message)
+        for number in list(self._pending):
+            if pending := self._pending.pop(number, None):
+                pending.settle(self.failure)
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
+        # The default executor takes no work once the main thread has ended, but leases may outlive it.
+        found: Future[Any] = Future()
+        found.set_running_or_notify_cancel()
+
+        def resolve() -> None:
+            try:
+                found.set_result(socket.getaddrinfo(host, port, **options))
+            except (OSError, UnicodeError) as error:
+                found.set_exception(error)
+
+        threading.Thread(target=resolve, daemon=True).start()
+        return await asyncio.wrap_future(found)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: _Loop | None = None
+        self._sessions: dict[str, Session] = {}
+
+    def session(self, address: str) -> Session:
+        with self._lock:
+            if self._loop is None:
+                self._loop = _Loop()
+                threading.Thread(target=self._loop.run_forever, name="lockd-client", daemon=True).start()
+            if address not in self._sessions or self._sessions[address].failure:
+                self._sessions[address] = Session(self._loop, address)
+            return self._sessions[address]
+
+
+# A child uses a new pool but keeps its parent's, whose clean-up would disturb the parent's sockets.
+_pools = [_Pool()]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _pools.append(_Pool()))
+
+
+def call(address: str, method: str, request: bytes, timeout: float) -> bytes:
+    return _pools[-1].session(address).call(method, request, timeout)

@@ -1,0 +1,74 @@
+"""Protobuf messages to Python values and back, by field name. The server uses this too."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from lockd_client.proto import lockd_pb2
+
+_SERVICE = lockd_pb2.DESCRIPTOR.services_by_name["LockService"]
+_UNARY = [rpc for rpc in _SERVICE.methods if rpc.name != "Session"]
+SERVICE: str = _SERVICE.full_name
+REQUESTS: dict[str, type[Message]] = {rpc.name: getattr(lockd_pb2, rpc.input_type.name) for rpc in _UNARY}
+RESPONSES: dict[str, type[Message]] = {rpc.name: getattr(lockd_pb2, rpc.output_type.name) for rpc in _UNARY}
+LARGEST_REQUEST_BYTES = 8 * 1024 * 1024
+# A Session frame takes no further call once it is this large.
+FRAME_BYTES = 256 * 1024
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Records = Mapping[str, Callable[..., object]]
+
+
+class Unrepresentable(ValueError):
+    pass
+
+
+def read(message: Message, records: Records | None = None) -> dict[str, Any]:
+    """Return the fields that are set. A nested message becomes the record of its name."""
+    return {
+        field.name: value if isinstance(value, str | int | float) else _read_compound(value, records or {})
+        for field, value in message.ListFields()
+    }
+
+
+def write(message_type: type[Message], source: object) -> Message:
+    """Fill a message from a dict, or from the attributes of a record. None leaves a field unset."""
+    return message_type(**_fields(message_type.DESCRIPTOR, source))
+
+
+def _read_compound(value: Any, records: Records) -> object:
+    if isinstance(value, Timestamp):
+        try:
+            return _EPOCH + timedelta(seconds=value.seconds, microseconds=value.nanos // 1000)
+        except OverflowError:
+            raise Unrepresentable("a time is outside the years 1 to 9999") from None
+    if isinstance(value, Message):
+        return records[value.DESCRIPTOR.name](**read(value, records))
+    if isinstance(value, Mapping):
+        return dict(value)
+    return [item if isinstance(item, str) else _read_compound(item, records) for item in value]
+
+
+def _fields(descriptor: Any, source: object) -> dict[str, Any]:
+    if isinstance(source, datetime):
+        elapsed = source.astimezone(UTC) - _EPOCH
+        return {"seconds": elapsed.days * 86400 + elapsed.seconds, "nanos": elapsed.microseconds * 1000}
+    get = source.get if isinstance(source, dict) else partial(getattr, source)
+    fields = {}
+    for field in descriptor.fields:
+        value = get(field.name)
+        if value is None:
+            continue
+        nested = field.message_type
+        if nested is None or nested.GetOptions().map_entry:
+            fields[field.name] = value
+        elif type(value) in (list, tuple):
+            fields[field.name] = [_fields(nested, item) for item in value]
+        else:
+            fields[field.name] = _fields(nested, value)
+    return fields

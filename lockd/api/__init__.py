@@ -1,0 +1,1 @@
+"""Translation between the wire and the engine. No decisions are made here."""

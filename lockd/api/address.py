@@ -1,0 +1,34 @@
+"""Where the server listens."""
+
+import ipaddress
+import socket
+from typing import NamedTuple
+
+
+class CannotListen(Exception):
+    pass
+
+
+class Address(NamedTuple):
+    ip: str
+    port: int
+
+    @classmethod
+    def resolve(cls, typed: str) -> "Address":
+        """Resolve HOST:PORT to one IP address, so that what is checked is what is bound."""
+        host, _, port = typed.strip().rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise CannotListen(f"{typed!r} is not HOST:PORT, such as 127.0.0.1:7420")
+        try:
+            found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
+        except (socket.gaierror, UnicodeError) as error:
+            raise CannotListen(f"cannot resolve {host}: {error}") from None
+        ipv4_first = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        return cls(str(ipv4_first[4][0]), int(port))
+
+    @property
+    def is_loopback(self) -> bool:
+        return ipaddress.ip_address(self.ip).is_loopback
+
+    def __str__(self) -> str:
+        return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"

@@ -1,0 +1,95 @@
+"""The gRPC port: LockService, with standard health and reflection."""
+
+import asyncio
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from lockd.api import methods
+from lockd.api.address import Address, CannotListen
+from lockd.api.session import Session
+from lockd.engine.engine import Engine
+from lockd.engine.write_loop import TICK_SECONDS
+from lockd_client import wire
+from lockd_client.proto.lockd_pb2 import SessionRequest, SessionResponse
+
+_OPTIONS = (
+    # Or a second server would share the port without a word.
+    ("grpc.so_reuseport", 0),
+    # Clients ping during a call to notice a silent link.
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+    ("grpc.http2.max_ping_strikes", 0),
+    ("grpc.max_receive_message_length", wire.LARGEST_REQUEST_BYTES + 4 * wire.FRAME_BYTES),
+    # The defaults cancel calls when a thousand arrive at once, as waiters do after a restart.
+    ("grpc.server.max_pending_requests", 30_000),
+    ("grpc.server.max_pending_requests_hard_limit", 40_000),
+)
+_SHUTDOWN_GRACE_SECONDS = 3
+
+
+class GrpcServer:
+    def __init__(self, address: Address) -> None:
+        """Take the port. Calls are answered only after `start`."""
+        self._server = grpc.aio.server(options=_OPTIONS)
+        self._sessions: set[Session] = set()
+        self._health = health.aio.HealthServicer()
+        try:
+            self.address = address._replace(port=self._server.add_insecure_port(str(address)))
+        except RuntimeError:
+            raise CannotListen(f"cannot listen on {address}: is another lockd using the port?") from None
+
+    async def start(self, engine: Engine) -> None:
+        handlers = {name: _handler(engine, name) for name in wire.REQUESTS}
+        handlers["Session"] = self._session_handler(engine)
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE, handlers)])
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        reflection.enable_server_reflection(
+            [wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
+        )
+        self._reporting = asyncio.create_task(self._report_health(engine))
+        await self._server.start()
+
+    async def stop(self) -> None:
+        self._reporting.cancel()
+        await self._health.enter_graceful_shutdown()
+        for session in self._sessions:
+            session.close()
+        await self._server.stop(_SHUTDOWN_GRACE_SECONDS)
+
+    def _session_handler(self, engine: Engine) -> "grpc.RpcMethodHandler[Any, Any]":
+        async def handle(_frames: object, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
+            session = Session(engine, context)
+            self._sessions.add(session)
+            try:
+                await session.serve()
+            finally:
+                self._sessions.remove(session)
+
+        return grpc.stream_stream_rpc_method_handler(
+            handle, SessionRequest.FromString, SessionResponse.SerializeToString
+        )
+
+    async def _report_health(self, engine: Engine) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        reported = None
+        while True:
+            if reported != engine.healthy:
+                reported = engine.healthy
+                for service in ("", wire.SERVICE):
+                    await self._health.set(service, statuses.SERVING if reported else statuses.NOT_SERVING)
+            await asyncio.sleep(TICK_SECONDS)
+
+
+def _handler(engine: Engine, name: str) -> "grpc.RpcMethodHandler[Any, Any]":
+    async def handle(request: Message, context: "grpc.aio.ServicerContext[Any, Any]") -> Message:
+        try:
+            return await methods.call(engine, name, request)
+        except methods.CallFailed as failed:
+            await context.abort(failed.code, str(failed))
+
+    return grpc.unary_unary_rpc_method_handler(
+        handle, wire.REQUESTS[name].FromString, wire.RESPONSES[name].SerializeToString
+    )

@@ -1,0 +1,1 @@
+"""The write loop, and the calls that wait for it."""

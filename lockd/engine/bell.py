@@ -1,0 +1,44 @@
+"""Wakes the calls that are held for news. A ring only shortens a wait: listeners look for themselves."""
+
+import asyncio
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+
+from lockd.rules import limits
+
+
+class Listener:
+    def __init__(self) -> None:
+        self.rung = asyncio.Event()
+
+    async def wait(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(seconds, limits.LONGEST_POLL_SECONDS)):
+                    await self.rung.wait()
+
+
+class Bell:
+    def __init__(self) -> None:
+        self._listeners: dict[Hashable, set[Listener]] = {}
+
+    @contextmanager
+    def listen(self, topic: Hashable) -> Iterator[Listener]:
+        """Start listening before looking, so that news cannot fall between the look and the wait."""
+        listener = Listener()
+        listeners = self._listeners.setdefault(topic, set())
+        listeners.add(listener)
+        try:
+            yield listener
+        finally:
+            listeners.remove(listener)
+            if not listeners:
+                del self._listeners[topic]
+
+    def ring(self, topic: Hashable) -> None:
+        for listener in self._listeners.get(topic, ()):
+            listener.rung.set()
+
+    def ring_all(self) -> None:
+        for topic in self._listeners:
+            self.ring(topic)

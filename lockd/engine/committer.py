@@ -1,0 +1,80 @@
+"""One group commit: many commands, one transaction."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+from lockd.rules import batch
+from lockd.rules.clock import LeaseClock
+from lockd.rules.model import Run
+from lockd.rules.turn import Command, Needs, Turn
+from lockd.store.database import Database, DatabaseError, explain
+from lockd.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+
+def wall_time() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass
+class Committed:
+    # For each command, its reply or an exception.
+    replies: list[object]
+    # The runs that changed, here or on another replica. None means that any may have.
+    changed: list[Run] | None = field(default_factory=list)
+    last_event: int | None = None
+    failure: Exception | None = None
+
+
+class Committer:
+    def __init__(
+        self,
+        database: Database,
+        monotonic: Callable[[], float] = time.monotonic,
+        wall: Callable[[], datetime] = wall_time,
+    ) -> None:
+        self._writer = Writer(database)
+        self._clock = LeaseClock()
+        self._monotonic = monotonic
+        self._wall = wall
+
+    def commit(self, commands: Sequence[Command[Any]]) -> Committed:
+        """Commit the commands and whatever has expired. With no commands, this is a tick of the clock."""
+        try:
+            return self._commit_together(commands)
+        except Exception as error:
+            if len(commands) > 1 and not isinstance(error, OperationalError):
+                # The database is there, so one of the commands is at fault. It must fail alone.
+                return Committed([self.commit([command]).replies[0] for command in commands], changed=None)
+            failure: Exception = error
+            if isinstance(error, DBAPIError):
+                failure = DatabaseError(f"lockd cannot write to its database: {explain(error)}")
+            else:
+                log.exception("a transaction failed")
+            return Committed([failure] * len(commands), failure=failure)
+
+    def _commit_together(self, commands: Sequence[Command[Any]]) -> Committed:
+        with self._writer.transaction() as transaction:
+            needs = Needs()
+            for command in commands:
+                command.declare(needs, transaction.ledger)
+            past = transaction.recall(needs)
+            # Both times are read under the row lock, since waiting for it can take long.
+            monotonic = self._monotonic()
+            clock = self._clock.read(transaction.stored_clock, monotonic)
+            turn = Turn(transaction.ledger, transaction.counters, past, clock, self._wall())
+            replies = batch.decide(turn, commands)
+            if commands or turn.events or turn.ledger.can_expire():
+                transaction.save(turn)
+            else:
+                clock = transaction.stored_clock
+        self._clock.committed(clock, monotonic)
+        changed = None if transaction.caught_up is None else [*transaction.caught_up, *turn.changed.values()]
+        return Committed(replies, changed, turn.counters.last_event)

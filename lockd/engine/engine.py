@@ -1,0 +1,130 @@
+"""What the API calls: commands go to the write loop, and questions to the readers."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+
+from lockd.engine.bell import Bell
+from lockd.engine.committer import Committed, Committer, wall_time
+from lockd.engine.write_loop import WriteLoop
+from lockd.rules.acquire import Acquire, Acquired, Answer
+from lockd.rules.model import State
+from lockd.rules.queries import (
+    Availability,
+    Check,
+    Events,
+    FindRun,
+    Found,
+    History,
+    Page,
+    Snapshot,
+    Status,
+    Watch,
+)
+from lockd.rules.turn import Command
+from lockd.store import reader
+from lockd.store.database import Database
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_ANY_EVENT = object()
+
+
+class Engine:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._bell = Bell()
+        self._last_event: int | None = None
+        self._draining = False
+        self._write_loop = WriteLoop(Committer(database), self._announce)
+
+    @property
+    def healthy(self) -> bool:
+        return self._write_loop.failure is None and not self._draining
+
+    def drain(self) -> None:
+        """Answer every held call now, and hold no more."""
+        self._draining = True
+        self._bell.ring_all()
+
+    async def stop(self) -> None:
+        await self._write_loop.stop()
+
+    async def submit(self, command: Command[Result]) -> Result:
+        return await self._write_loop.submit(command)
+
+    async def acquire(self, command: Acquire) -> Acquired:
+        with self._bell.listen((command.name_key, command.guid_key)) as listener:
+            acquired = await self.submit(command)
+            if acquired.answer is Answer.WAITING and not self._draining:
+                # Even when its turn comes, the waiter is only told to ask again. That next call is
+                # the proof that it is still alive.
+                await listener.wait(min(command.poll_seconds, command.wait_seconds))
+            return acquired
+
+    async def check(self, query: Check) -> Availability:
+        async def look() -> Availability:
+            return query.answer(await self.read(reader.live, query.name_key), wall_time())
+
+        return await self._poll(query.name_key, query.poll_seconds, look, lambda found: found.free)
+
+    async def find_run(self, query: FindRun) -> Found:
+        return query.answer(await self.read(reader.live, query.name_key))
+
+    async def status(self, query: Status) -> Snapshot:
+        return await self.read(
+            lambda connection: query.answer(reader.live(connection, query.name_key), wall_time())
+        )
+
+    async def history(self, query: History) -> Page:
+        return await self.read(reader.history, query)
+
+    async def watch(self, query: Watch) -> Events:
+        return await self._poll(
+            _ANY_EVENT,
+            query.poll_seconds,
+            lambda: self.read(reader.event_log, query),
+            lambda found: found.cursor != query.after,
+        )
+
+    async def read(
+        self,
+        query: Callable[Concatenate[Connection, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        def run() -> Result:
+            with self._database.reading() as connection:
+                return query(connection, *args, **kwargs)
+
+        return await asyncio.to_thread(run)
+
+    async def _poll(
+        self,
+        topic: Hashable,
+        seconds: float,
+        look: Callable[[], Awaitable[Result]],
+        is_news: Callable[[Result], bool],
+    ) -> Result:
+        with self._bell.listen(topic) as listener:
+            found = await look()
+            if is_news(found) or not seconds > 0 or self._draining:
+                return found
+            await listener.wait(seconds)
+            return await look()
+
+    def _announce(self, committed: Committed) -> None:
+        if committed.changed is None:
+            self._bell.ring_all()
+        for run in committed.changed or ():
+            if run.state is not State.WAITING:
+                self._bell.ring((run.name_key, run.guid_key))
+            if run.state is State.ENDED:
+                for claim in run.claims:
+                    self._bell.ring(claim.key)
+        if committed.last_event not in (None, self._last_event):
+            self._last_event = committed.last_event
+            self._bell.ring(_ANY_EVENT)

@@ -1,0 +1,210 @@
+"""Asking for a lease, and withdrawing the request."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from lockd.rules import limits, queue, text, transitions, wording
+from lockd.rules.errors import Invalid, NotHeld, QueueFull
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Blocker, Claim, Expiry, Letter, Outcome, Run, State
+from lockd.rules.turn import Command, Needs, Turn
+
+
+class Answer(StrEnum):
+    GRANTED = "granted"
+    WAITING = "waiting"
+    REFUSED = "refused"
+
+
+class Acquired(NamedTuple):
+    answer: Answer
+    run: Run
+    message: str = ""
+    position: int = 0
+    blockers: list[Blocker] | None = None
+
+
+@dataclass(kw_only=True)
+class Acquire(Command[Acquired]):
+    request_id: str = ""
+    name: str = ""
+    guid: str = ""
+    attempt: int = 1
+    restart: bool = False
+    supervised: bool = False
+    ttl_seconds: float | None = None
+    on_expiry: str | None = None
+    wait_seconds: float = 0
+    poll_seconds: float = 0
+    params: dict[str, str] = field(default_factory=dict)
+    user: str = ""
+    host: str = ""
+    pid: int | None = None
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = text.identifier("name", self.name)
+        self.guid, self.guid_key = text.identifier("GUID", self.guid)
+        self.request_id = text.request_id(self.request_id)
+        self.claims = (Claim(self.name, self.name_key),)
+        self.params = text.params(self.params)
+        self.user = text.note(self.user, limits.NAME_CHARACTERS)
+        self.host = text.note(self.host, limits.NAME_CHARACTERS)
+        limits.require_between("the attempt", self.attempt, 1, limits.ATTEMPTS)
+        limits.require_between("the wait", self.wait_seconds, 0, limits.LONGEST_WAIT_SECONDS, " seconds")
+        limits.require_between(
+            "the TTL", self.ttl_seconds, limits.SHORTEST_TTL_SECONDS, limits.LONGEST_TTL_SECONDS, " seconds"
+        )
+        if self.on_expiry not in (None, Expiry.RELEASE, Expiry.HOLD):
+            raise Invalid("on_expiry must be release or hold")
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        needs.requests.add(self.request_id)
+        if not self.supervised:
+            needs.guid_runs.add((self.name_key, self.guid_key, None))
+
+    def apply(self, turn: Turn) -> Acquired:
+        if self.request_id in turn.past.requests:
+            return self._repeat(turn)
+        last = None if self.supervised else turn.last_run(self.name_key, self.guid_key)
+        if last is None:
+            return self._open(turn, queue.LAST)
+        if self.attempt < last.attempt:
+            raise NotHeld(
+                f"attempt {self.attempt} is out of date: {wording.label(last)} is attempt {last.attempt}"
+            )
+        if last.state is not State.ENDED:
+            return self._join(turn, last) if self.attempt == last.attempt else self._supersede(turn, last)
+        may_retry = last.status is Letter.ABORTED or last.outcome is Outcome.FAILED
+        if may_retry or self.restart or self.attempt > last.attempt:
+            return self._open(turn, queue.LAST)
+        raise NotHeld(f"{wording.ended(last)}. To run this GUID again, use --restart or a higher --attempt")
+
+    def _open(self, turn: Turn, place: int) -> Acquired:
+        blockers = queue.blockers(turn.ledger, self.claims, place)
+        if blockers and self.wait_seconds:
+            self._require_room_in_queue(turn.ledger)
+        run = self._new_run(turn)
+        turn.remember(self.request_id, run)
+        if not blockers:
+            return Acquired(Answer.GRANTED, transitions.start(turn, run))
+        if self.wait_seconds:
+            return _waiting(turn, transitions.enqueue(turn, run, self.wait_seconds))
+        return _refused(turn, transitions.end(turn, run, Outcome.BUSY, transitions.BUSY))
+
+    def _repeat(self, turn: Turn) -> Acquired:
+        run = turn.run_of_request(self.request_id)
+        if run is None:
+            raise NotHeld("this request was cancelled")
+        if (run.name_key, run.guid_key) != (self.name_key, self.guid_key):
+            raise Invalid("this request_id was used for another name or GUID")
+        if run.state is State.WAITING:
+            run = transitions.keep_waiting(turn, run, self.wait_seconds)
+        if run.state is State.WAITING:
+            return _waiting(turn, run)
+        if run.holds:
+            return _granted(turn, run)
+        if run.status is Letter.ABORTED:
+            return _refused(turn, run)
+        raise NotHeld(wording.ended(run))
+
+    def _join(self, turn: Turn, run: Run) -> Acquired:
+        """Another step of the same plan got here first, and this one shares its run."""
+        if run.state is State.WAITING:
+            # Not remembered: if the first step gives up, this one's next repeat queues by itself.
+            return _waiting(turn, run) if self.wait_seconds else _refused(turn, run)
+        turn.remember(self.request_id, run)
+        return _granted(turn, self._with_terms(run))
+
+    def _supersede(self, turn: Turn, older: Run) -> Acquired:
+        # A retry of the plan carries on with what the plan held, rather than queue behind its own waiters.
+        inherits = older.holds and {claim.key for claim in self.claims} <= {
+            claim.key for claim in older.claims
+        }
+        transitions.end(turn, older, Outcome.SUPERSEDED, f"Superseded by attempt {self.attempt}")
+        return self._open(turn, queue.FIRST if inherits else queue.LAST)
+
+    def _new_run(self, turn: Turn) -> Run:
+        run = Run(
+            id=turn.new_run_id(),
+            name=self.name,
+            name_key=self.name_key,
+            guid=self.guid,
+            guid_key=self.guid_key,
+            attempt=self.attempt,
+            claims=self.claims,
+            params=self.params,
+            user=self.user,
+            host=self.host,
+            pid=self.pid,
+            supervised=self.supervised,
+            ttl_seconds=limits.SUPERVISED_TTL_SECONDS if self.supervised else limits.UNSUPERVISED_TTL_SECONDS,
+            on_expiry=Expiry.HOLD,
+            expiry_chosen=False,
+            requested_at=turn.wall,
+        )
+        return self._with_terms(run)
+
+    def _with_terms(self, run: Run) -> Run:
+        if self.ttl_seconds is not None:
+            implied = run.on_expiry if run.expiry_chosen else Expiry.RELEASE
+            run = run._replace(ttl_seconds=self.ttl_seconds, on_expiry=implied)
+        if self.on_expiry is not None:
+            run = run._replace(on_expiry=Expiry(self.on_expiry), expiry_chosen=True)
+        return run
+
+    def _require_room_in_queue(self, ledger: Ledger) -> None:
+        for claim in self.claims:
+            if len(ledger.line(claim.key).waiters) >= limits.WAITERS_PER_NAME:
+                raise QueueFull(
+                    f"the queue for {claim.name} is at its limit of {limits.WAITERS_PER_NAME:,} waiters"
+                )
+
+
+class Cancelled(NamedTuple):
+    run: Run | None
+
+
+@dataclass(kw_only=True)
+class Cancel(Command[Cancelled]):
+    request_id: str = ""
+
+    def __post_init__(self) -> None:
+        self.request_id = text.request_id(self.request_id)
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        needs.requests.add(self.request_id)
+
+    def apply(self, turn: Turn) -> Cancelled:
+        if self.request_id not in turn.past.requests:
+            # The Acquire may still be on its way, and must then find itself cancelled.
+            turn.remember(self.request_id)
+        run = turn.run_of_request(self.request_id)
+        if run is None or run.state is State.ENDED:
+            return Cancelled(run)
+        if run.state is State.RUNNING and not run.supervised:
+            # Other steps of the plan may already be working under this lease.
+            return Cancelled(run)
+        return Cancelled(transitions.end(turn, run, Outcome.CANCELLED, "Cancelled before it started"))
+
+
+def _granted(turn: Turn, run: Run) -> Acquired:
+    proceed = transitions.start if run.state is State.OFFERED else transitions.renew
+    return Acquired(Answer.GRANTED, proceed(turn, run))
+
+
+def _waiting(turn: Turn, run: Run) -> Acquired:
+    blockers = queue.blockers(turn.ledger, run.claims, run.id)
+    position = queue.position(turn.ledger, run)
+    message = (
+        f"waiting for {run.name}, number {position} in the queue: {wording.obstacles(blockers, turn.wall)}"
+    )
+    return Acquired(Answer.WAITING, run, message, position, blockers)
+
+
+def _refused(turn: Turn, run: Run) -> Acquired:
+    blockers = queue.blockers(turn.ledger, run.claims, run.id)
+    lines = [] if run.outcome in (Outcome.BUSY, None) and blockers else [wording.ended(run) + "."]
+    if blockers:
+        lines.append(wording.busy(run.name, blockers, turn.wall))
+    return Acquired(Answer.REFUSED, run, "\n".join(lines), blockers=blockers)

@@ -1,0 +1,17 @@
+"""The ways a command can be turned down."""
+
+
+class Rejection(Exception):
+    """An answer meant for the caller, as opposed to a fault in lockd."""
+
+
+class Invalid(Rejection):
+    """Bad input, or input past a limit."""
+
+
+class NotHeld(Rejection):
+    """The lease is lost, or was never held."""
+
+
+class QueueFull(Rejection):
+    """The name has as many waiters as it may have."""

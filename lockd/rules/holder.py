@@ -1,0 +1,143 @@
+"""What a holder can do with its lease: keep it, or end the run."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lockd.rules import limits, text, transitions, wording
+from lockd.rules.errors import Invalid, NotHeld
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Outcome, Run, State
+from lockd.rules.turn import Command, Needs, Reply, Turn
+
+
+@dataclass(kw_only=True)
+class HolderCommand(Command[Reply]):
+    """A command that only the run's holder may give."""
+
+    name: str = ""
+    guid: str = ""
+    attempt: int | None = None
+    token: int | None = None
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = text.identifier("name", self.name)
+        self.guid, self.guid_key = text.identifier("GUID", self.guid)
+        limits.require_between("the attempt", self.attempt, 1, limits.ATTEMPTS)
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        live = ledger.of_guid(self.name_key, self.guid_key)
+        if self.token is None or all(run.token != self.token for run in live):
+            needs.guid_runs.add((self.name_key, self.guid_key, self.token))
+
+    def own_run(self, turn: Turn) -> Run:
+        """Return the caller's run, in whatever state it is."""
+        attempt = self.attempt
+        if self.token is None:
+            run, attempt = turn.last_run(self.name_key, self.guid_key), attempt or 1
+        else:
+            run = turn.run_with_token(self.name_key, self.guid_key, self.token)
+        if run is None:
+            raise NotHeld(self._why_not_found(turn))
+        if attempt not in (None, run.attempt):
+            raise NotHeld(f"{wording.label(run)} is attempt {run.attempt}, not attempt {attempt}")
+        return run
+
+    def running_run(self, turn: Turn) -> Run:
+        return _require_running(self.own_run(turn))
+
+    def _why_not_found(self, turn: Turn) -> str:
+        if self.token is not None:
+            return f"{self.name} has no run with GUID {self.guid} and token {self.token}"
+        for run in turn.ledger.of_guid(self.name_key, self.guid_key):
+            return f"{wording.label(run)} belongs to a `lockctl run` or a Python block, and needs its token"
+        return f"{self.name} has no run with GUID {self.guid}"
+
+
+class Renewed(NamedTuple):
+    run: Run
+
+
+@dataclass(kw_only=True)
+class Heartbeat(HolderCommand[Renewed]):
+    leftovers: str | None = None
+
+    def apply(self, turn: Turn) -> Renewed:
+        run = transitions.renew(turn, self.running_run(turn))
+        if self.leftovers:
+            run = transitions.flag_leftovers(turn, run, text.note(self.leftovers))
+        return Renewed(run)
+
+
+class Ended(NamedTuple):
+    run: Run | None
+    changed: bool
+    message: str
+
+
+@dataclass(kw_only=True)
+class _Ending(HolderCommand[Ended]):
+    request_id: str = ""
+    exit_code: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.request_id = text.request_id(self.request_id)
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        super().declare(needs, ledger)
+        needs.requests.add(self.request_id)
+
+    def _ended_by_earlier_try(self, turn: Turn) -> Run | None:
+        # The GUID may have a newer run by now, which a retry must not end.
+        run = turn.run_of_request(self.request_id)
+        if run and (
+            run.state is not State.ENDED or (run.name_key, run.guid_key) != (self.name_key, self.guid_key)
+        ):
+            raise Invalid("this request_id was used for another call")
+        return run
+
+    def _end(self, turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:
+        turn.remember(self.request_id, run)
+        return transitions.end(turn, run._replace(exit_code=self.exit_code), outcome, detail)
+
+
+@dataclass(kw_only=True)
+class Complete(_Ending):
+    def apply(self, turn: Turn) -> Ended:
+        run = self._ended_by_earlier_try(turn)
+        if run is None:
+            run = self.own_run(turn)
+            if run.outcome is Outcome.COMPLETE:
+                return Ended(run, False, f"{wording.label(run)} was already complete")
+            run = self._end(turn, _require_running(run), Outcome.COMPLETE)
+        if run.outcome is not Outcome.COMPLETE:
+            raise NotHeld(wording.ended(run))
+        return Ended(run, True, wording.ended(run))
+
+
+@dataclass(kw_only=True)
+class Fail(_Ending):
+    reason: str = ""
+
+    def apply(self, turn: Turn) -> Ended:
+        run = self._ended_by_earlier_try(turn)
+        if run is None:
+            try:
+                run = self.own_run(turn)
+            except NotHeld as not_held:
+                return Ended(None, False, f"nothing changed: {not_held}")
+            if run.state is State.ENDED:
+                return Ended(run, False, f"nothing changed: {wording.ended(run)}")
+            if run.state is State.RUNNING:
+                run = self._end(turn, run, Outcome.FAILED, text.note(self.reason))
+            else:
+                run = self._end(turn, run, Outcome.CANCELLED, "The plan failed while it waited")
+        return Ended(run, True, wording.ended(run))
+
+
+def _require_running(run: Run) -> Run:
+    if run.state is State.ENDED:
+        raise NotHeld(wording.ended(run))
+    if run.state is not State.RUNNING:
+        raise NotHeld(f"{wording.label(run)} is still waiting")
+    return run

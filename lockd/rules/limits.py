@@ -1,0 +1,30 @@
+"""The stated limits and the fixed times of the protocol. docs/reference.md lists them for users."""
+
+from lockd.rules.errors import Invalid
+
+NAME_CHARACTERS = 255
+NOTE_CHARACTERS = 1000
+PARAMS = 500
+PARAM_VALUE_CHARACTERS = 2000
+WAITERS_PER_NAME = 10_000
+PAGE_SIZE = 1000
+ATTEMPTS = 1_000_000
+
+SHORTEST_TTL_SECONDS = 1
+LONGEST_TTL_SECONDS = 30 * 86400
+LONGEST_WAIT_SECONDS = 30 * 86400
+SUPERVISED_TTL_SECONDS = 120.0
+UNSUPERVISED_TTL_SECONDS = 12 * 3600.0
+
+OFFER_SECONDS = 5.0
+WAITER_SILENCE_SECONDS = 60.0
+LONGEST_POLL_SECONDS = 30.0
+
+# The most that one transaction can add to the lease clock, so an outage costs no more than this.
+CLOCK_STEP_SECONDS = 0.5
+
+
+def require_between(what: str, value: float | None, low: float, high: float, unit: str = "") -> None:
+    # Written so that NaN fails too.
+    if value is not None and not low <= value <= high:
+        raise Invalid(f"{what} must be between {low:,} and {high:,}{unit}, not {value:,.15g}")

@@ -1,0 +1,140 @@
+"""Questions that change nothing: their input, and the answers that need a rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from lockd.rules import limits, queue, text, wording
+from lockd.rules.errors import Invalid, NotHeld
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Blocker, Claim, Event, Letter, Run, State
+
+
+class Availability(NamedTuple):
+    free: bool
+    message: str
+    blockers: list[Blocker]
+
+
+@dataclass(kw_only=True)
+class Check:
+    name: str = ""
+    poll_seconds: float = 0
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = text.identifier("name", self.name)
+
+    def answer(self, ledger: Ledger, now: datetime) -> Availability:
+        blockers = queue.blockers(ledger, [Claim(self.name, self.name_key)], queue.LAST)
+        message = wording.busy(self.name, blockers, now) if blockers else f"{self.name} is free"
+        return Availability(not blockers, message, blockers)
+
+
+class Found(NamedTuple):
+    run: Run
+
+
+@dataclass(kw_only=True)
+class FindRun:
+    name: str = ""
+    guid: str = ""
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = text.identifier("name", self.name)
+        self.guid, self.guid_key = text.identifier("GUID", self.guid)
+
+    def answer(self, ledger: Ledger) -> Found:
+        for run in ledger.of_guid(self.name_key, self.guid_key):
+            if run.state is State.RUNNING and not run.supervised:
+                return Found(run)
+        raise NotHeld(f"{self.name} has no running run that was acquired with GUID {self.guid}")
+
+
+@dataclass(kw_only=True)
+class _OneNameOrAll:
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        self.name_key = None if self.name is None else text.identifier("name", self.name)[1]
+
+
+class Waiter(NamedTuple):
+    run: Run
+    position: int
+    blockers: list[Blocker]
+
+
+class Snapshot(NamedTuple):
+    runs: list[Run]
+    waiters: list[Waiter]
+    now: datetime
+
+
+@dataclass(kw_only=True)
+class Status(_OneNameOrAll):
+    def answer(self, ledger: Ledger, now: datetime) -> Snapshot:
+        runs = [
+            run
+            for run in ledger.runs.values()
+            if self.name_key is None or any(claim.key == self.name_key for claim in run.claims)
+        ]
+        waiters = [
+            Waiter(run, 1, [])
+            if run.holds
+            else Waiter(run, queue.position(ledger, run), queue.blockers(ledger, run.claims, run.id))
+            for run in runs
+            if run.state is not State.RUNNING
+        ]
+        return Snapshot([run for run in runs if run.state is State.RUNNING], waiters, now)
+
+
+class Page(NamedTuple):
+    runs: list[Run]
+    next_page_token: str | None
+
+
+@dataclass(kw_only=True)
+class History(_OneNameOrAll):
+    statuses: Sequence[str] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    page_size: int = 100
+    page_token: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        limits.require_between("the page size", self.page_size, 1, limits.PAGE_SIZE)
+        self.statuses = sorted({status.strip().upper() for status in self.statuses})
+        if not set(self.statuses) <= set(Letter):
+            raise Invalid("a status must be R, C, F or A")
+        self.before = _parse_page_token(self.page_token) if self.page_token else None
+
+    def page(self, runs: list[Run]) -> Page:
+        """Make a page from up to `page_size + 1` runs. The extra one shows that more follow."""
+        if len(runs) <= self.page_size:
+            return Page(runs, None)
+        last = runs[self.page_size - 1]
+        return Page(runs[: self.page_size], f"{last.started_at:%Y%m%dT%H%M%S.%f}Z_{last.id}")
+
+
+def _parse_page_token(token: str) -> tuple[datetime, int]:
+    started_at, _, run_id = token.partition("_")
+    try:
+        return datetime.fromisoformat(started_at), min(int(run_id), 2**62)
+    except ValueError:
+        raise Invalid("the page token is not one that lockd gave") from None
+
+
+class Events(NamedTuple):
+    events: list[Event]
+    cursor: int
+
+
+@dataclass(kw_only=True)
+class Watch(_OneNameOrAll):
+    after: int | None = None
+    poll_seconds: float = 0
+
+    def wants(self, event: Event) -> bool:
+        return self.name_key is None or self.name_key in event.name_keys

@@ -1,0 +1,89 @@
+"""Users' text on its way in: names are checked and folded, notes and parameters made safe to store."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from lockd.rules import limits
+from lockd.rules.errors import Invalid
+
+MASK = "***"
+CUT_MARK = "...[cut]"
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+# PostgreSQL cannot index much more than two keys of this size together.
+_KEY_BYTES = 4 * limits.NAME_CHARACTERS
+
+_SECRET_ANYWHERE = re.compile(r"passw(or)?d|passphrase|pwd|secret|credential|(api|access|private)_?key")
+_SECRET_WORD = re.compile(r"(^|_)(pass|pw|auth|authorization|[a-z]*token|(pg|db)pass)\d*($|_)")
+# A bare KEY is a secret, but a warehouse is full of DATE_KEY and PARTITION_KEY.
+_SECRET_KEY = re.compile(r"(^|(^|_)(account|app|aws|encryption|license|master|sas|sign(ing)?|ssh)_)key$")
+_EMBEDDED_SECRETS = (
+    # scheme://user:password@host. Real passwords hold an unescaped @ or /, so take the last @.
+    re.compile(r"(://[^\s:/]*:)\S+(?=@)"),
+    # jdbc:oracle:thin:user/password@host
+    re.compile(r"(?i)(jdbc:oracle:\w+:[^\s/@]+/)\S+(?=@)"),
+    # password=... in a query string, a connection string or JSON.
+    re.compile(
+        r"""(?i)((?:passw(?:or)?d|pwd|secret|token|api[_-]?key|\bsig)(?:\s*=|["']\s*:)\s*)"""
+        r"""("[^"]*"|'[^']*'|\{[^}]*\}|[^\s;&]+)"""
+    ),
+)
+
+
+def identifier(what: str, typed: str) -> tuple[str, str]:
+    """Return a name or GUID as it is shown, and the key by which it matches."""
+    # A file saved on Windows can bring a byte-order mark as well as a CR.
+    shown = typed.strip().removeprefix("\ufeff").strip()
+    if not shown:
+        raise Invalid(f"the {what} is empty")
+    key = fold(shown)
+    if len(unicodedata.normalize("NFC", shown)) > limits.NAME_CHARACTERS or len(key.encode()) > _KEY_BYTES:
+        raise Invalid(f"the {what} is longer than the limit of {limits.NAME_CHARACTERS} characters")
+    if control := _CONTROL.search(shown):
+        raise Invalid(f"the {what} contains the control character {control.group()!r}")
+    return shown, key
+
+
+def fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
+def request_id(typed: str) -> str:
+    return identifier("request_id", typed)[0]
+
+
+def note(typed: str, most: int = limits.NOTE_CHARACTERS) -> str:
+    """Return free text as one line, with passwords masked, cut and marked if it is too long."""
+    # The patterns are quadratic at worst, so they see only what can matter to the part that is kept.
+    text = _CONTROL.sub(" ", typed.strip()[: 4 * most])
+    for pattern in _EMBEDDED_SECRETS:
+        text = pattern.sub(rf"\g<1>{MASK}", text)
+    if len(text) > most or len(typed.strip()) > 4 * most:
+        return text[: most - len(CUT_MARK)] + CUT_MARK
+    return text
+
+
+def reason(typed: str) -> str:
+    if not (text := note(typed)):
+        raise Invalid("the reason is empty")
+    return text
+
+
+def params(typed: Mapping[str, str]) -> dict[str, str]:
+    if len(typed) > limits.PARAMS:
+        raise Invalid(f"{len(typed)} parameters are more than the limit of {limits.PARAMS}")
+    stored = {
+        note(name, limits.NAME_CHARACTERS): (
+            MASK if _suggests_secret(name) else note(value, limits.PARAM_VALUE_CHARACTERS)
+        )
+        for name, value in typed.items()
+    }
+    if "" in stored:
+        raise Invalid("a parameter's name is empty")
+    return dict(sorted(stored.items()))
+
+
+def _suggests_secret(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name.strip()[: limits.NOTE_CHARACTERS]).lower()
+    return any(pattern.search(words) for pattern in (_SECRET_ANYWHERE, _SECRET_WORD, _SECRET_KEY))

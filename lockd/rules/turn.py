@@ -1,0 +1,124 @@
+"""One transaction as the rules see it: what is known when it starts, and what it changes."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Event, Run
+
+Reply = TypeVar("Reply")
+
+
+@dataclass
+class Counters:
+    last_run_id: int
+    last_event: int
+    last_token: int
+
+
+@dataclass
+class Needs:
+    """What a batch of commands must know of the past, beyond the live runs."""
+
+    requests: set[str] = field(default_factory=set)
+    run_ids: set[int] = field(default_factory=set)
+    # (name key, GUID key, token). Without a token, the GUID's last run is meant.
+    guid_runs: set[tuple[str, str, int | None]] = field(default_factory=set)
+
+
+@dataclass
+class Past:
+    """The answers to `Needs`, kept current as the turn goes on."""
+
+    # The run that each known request acted on, if any.
+    requests: dict[str, int | None] = field(default_factory=dict)
+    ended: dict[int, Run] = field(default_factory=dict)
+
+
+@dataclass
+class Turn:
+    ledger: Ledger
+    counters: Counters
+    past: Past
+    # The lease clock decides every expiry. Wall time is only written down.
+    clock: float
+    wall: datetime
+
+    changed: dict[int, Run] = field(default_factory=dict)
+    created: set[int] = field(default_factory=set)
+    events: list[Event] = field(default_factory=list)
+    new_requests: dict[str, int | None] = field(default_factory=dict)
+    # Keys of the names whose waiters may now have their turn.
+    loosened: set[str] = field(default_factory=set)
+
+    def new_run_id(self) -> int:
+        self.counters.last_run_id += 1
+        self.created.add(self.counters.last_run_id)
+        return self.counters.last_run_id
+
+    def put(self, run: Run, event: str | None = None) -> Run:
+        self.ledger.put(run)
+        self.changed[run.id] = run
+        if run.ended_at:
+            self.past.ended[run.id] = run
+        if event:
+            self.counters.last_event += 1
+            self.events.append(
+                Event(
+                    number=self.counters.last_event,
+                    at=self.wall,
+                    kind=event,
+                    name=run.name,
+                    name_keys=[claim.key for claim in run.claims],
+                    description=run.description,
+                    run_id=run.id,
+                    guid=run.guid,
+                    token=run.token,
+                    status=run.status,
+                )
+            )
+        return run
+
+    def remember(self, request_id: str, run: Run | None = None) -> None:
+        """Store a request with its effect, so that a retry cannot have a second one."""
+        self.past.requests[request_id] = self.new_requests[request_id] = run.id if run else None
+
+    def run(self, run_id: int | None) -> Run | None:
+        return None if run_id is None else self.ledger.runs.get(run_id) or self.past.ended.get(run_id)
+
+    def run_of_request(self, request_id: str) -> Run | None:
+        return self.run(self.past.requests.get(request_id))
+
+    def run_with_token(self, name_key: str, guid_key: str, token: int) -> Run | None:
+        for run in self.ledger.of_guid(name_key, guid_key):
+            if run.token == token:
+                return run
+        return next((run for run in self._ended_of(name_key, guid_key) if run.token == token), None)
+
+    def last_run(self, name_key: str, guid_key: str) -> Run | None:
+        """Return the run that a step means when it gives only its GUID."""
+        for run in self.ledger.of_guid(name_key, guid_key):
+            if not run.supervised:
+                return run
+        # A refused `lockctl run` that borrowed the GUID says nothing about the plan.
+        ended = [run for run in self._ended_of(name_key, guid_key) if run.token or not run.supervised]
+        return max(ended, key=lambda run: run.id, default=None)
+
+    def _ended_of(self, name_key: str, guid_key: str) -> list[Run]:
+        return [
+            run for run in self.past.ended.values() if (run.guid_key, run.name_key) == (guid_key, name_key)
+        ]
+
+
+class Command(ABC, Generic[Reply]):
+    """A request to change something. Building one checks its input."""
+
+    @abstractmethod
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        """Say what the store must load before `apply`."""
+
+    @abstractmethod
+    def apply(self, turn: Turn) -> Reply:
+        """Decide. Changes made before a `Rejection` is raised are committed like any others."""

@@ -1,0 +1,54 @@
+"""Answers for people. The server words them, so that every client says the same."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import datetime
+
+from lockd.rules.model import Blocker, Run, State
+from lockd_client.durations import format_age
+
+_BLOCKERS_NAMED = 10
+
+
+def caller(user: str, host: str) -> str:
+    return "@".join(filter(None, (user, host))) or "an unnamed caller"
+
+
+def label(run: Run) -> str:
+    return f"run {run.id} of {run.name}"
+
+
+def ended(run: Run) -> str:
+    return f"{label(run)} has ended: {run.description}"
+
+
+def obstacles(blockers: Sequence[Blocker], now: datetime) -> str:
+    parts = [_obstacle(blocker, now) for blocker in blockers[:_BLOCKERS_NAMED]]
+    if len(blockers) > _BLOCKERS_NAMED:
+        parts.append(f"and {len(blockers) - _BLOCKERS_NAMED} more")
+    return "; ".join(parts)
+
+
+def busy(name: str, blockers: Sequence[Blocker], now: datetime) -> str:
+    holders = [blocker.run for blocker in blockers if blocker.run.state is State.RUNNING]
+    advice = "Try again later, or queue with --wait."
+    if holders:
+        suspect = max(holders, key=lambda run: run.stale)
+        advice += f" If run {suspect.id} is dead: {force_release_command(suspect.name, suspect.id)}"
+    return f"{name} is busy: {obstacles(blockers, now)}.\n{advice}"
+
+
+def force_release_command(name: str, run_id: int) -> str:
+    return f"lockctl force-release {shlex.quote(name)} --run {run_id} --reason '...'"
+
+
+def _obstacle(blocker: Blocker, now: datetime) -> str:
+    run = blocker.run
+    who = f"run {run.id}" if run.name == blocker.name else label(run)
+    who += f" ({caller(run.user, run.host)}{f', pid {run.pid}' if run.pid else ''}, GUID {run.guid})"
+    if run.started_at is None:
+        return f"{who} is ahead in the queue for {blocker.name}"
+    held = f"{who} has held {blocker.name} for {format_age((now - run.started_at).total_seconds())}"
+    if run.stale and run.heartbeat_at:
+        return f"{held} and is stale, silent for {format_age((now - run.heartbeat_at).total_seconds())}"
+    return f"{held} and has been told to stop" if run.stop_reason else held

@@ -1,0 +1,1 @@
+"""The only SQL on lockd's own database."""

@@ -1,0 +1,147 @@
+"""Opening the database: connections with the right settings, one server per SQLite file, migrations."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+_MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
+
+_POSTGRESQL_CONNECTION = {
+    "application_name": "lockd",
+    "client_encoding": "utf8",
+    "connect_timeout": "3",
+    "keepalives_idle": "5",
+    "keepalives_interval": "1",
+    "keepalives_count": "5",
+    "tcp_user_timeout": "10000",
+    "target_session_attrs": "read-write",
+}
+_POSTGRESQL_WRITER = (
+    # A frozen replica must lose the clock row, or it would stop all the others.
+    "SET idle_in_transaction_session_timeout = '5s'",
+    "SET lock_timeout = '10s'",
+    # Stronger settings are left alone.
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'",
+)
+_SQLITE_WRITER = ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+
+
+class DatabaseError(Exception):
+    """The database cannot be used. The message is fit for users."""
+
+
+def explain(error: DBAPIError) -> str:
+    """Return the driver's own reason, without the statement and the values that SQLAlchemy adds."""
+    return str(error.orig).strip().partition("\n")[0]
+
+
+def parse_url(typed: str) -> URL:
+    """Accept a PostgreSQL or SQLite URL, or the path of a SQLite file."""
+    typed = typed.strip()
+    try:
+        url = make_url(typed) if "://" in typed else URL.create("sqlite", database=typed)
+    except (ArgumentError, ValueError):
+        raise DatabaseError("the database URL cannot be parsed") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise DatabaseError(f"lockd keeps its state in SQLite or PostgreSQL, not {url.get_backend_name()}")
+    if not url.database or url.database == ":memory:":
+        raise DatabaseError("lockd needs a SQLite file: in memory, a restart would forget the holders")
+    return URL.create("sqlite", database=str(Path(url.database).expanduser().resolve()))
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self._cleanup = ExitStack()
+        if url.get_backend_name() == "sqlite":
+            self.label = str(url.database)
+            self.writer = _sqlite_engine(url, _SQLITE_WRITER, "BEGIN IMMEDIATE")
+            self._readers = _sqlite_engine(url, ("PRAGMA query_only = ON",), "BEGIN")
+        else:
+            # The query string can hold a password too.
+            self.label = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+            self.writer = _postgresql_engine(url, _POSTGRESQL_WRITER, "READ COMMITTED")
+            self._readers = _postgresql_engine(url, (), "REPEATABLE READ")
+
+    @classmethod
+    def open(cls, url: URL) -> "Database":
+        """Claim the database for a server, and bring its tables up to date."""
+        database = cls(url)
+        try:
+            if url.get_backend_name() == "sqlite":
+                database._claim_file(Path(database.label))
+            database._migrate()
+        except (OSError, DBAPIError) as error:
+            database.close()
+            reason = explain(error) if isinstance(error, DBAPIError) else error
+            raise DatabaseError(f"cannot open {database.label}: {reason}") from None
+        return database
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Yield a connection that sees one committed state."""
+        try:
+            with self._readers.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise DatabaseError(f"lockd cannot read its database: {explain(error)}") from error
+
+    def close(self) -> None:
+        self._readers.dispose()
+        self.writer.dispose()
+        self._cleanup.close()
+
+    def _claim_file(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        marker = self._cleanup.enter_context(path.with_name(path.name + ".lock").open("a"))
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError("another lockd is using it") from None
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "lockd.store:migrations")
+        with self.writer.begin() as connection:
+            if connection.dialect.name == "postgresql":
+                # Replicas that start together take turns, for as long as a migration takes.
+                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config.attributes["connection"] = connection
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise OSError(f"it was written by a newer lockd ({error})") from None
+
+
+def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:
+    # Left to itself, the driver would open no transaction until the first write.
+    engine = create_engine(url, connect_args={"isolation_level": None}, hide_parameters=True)
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    return _with_settings(engine, settings)
+
+
+def _postgresql_engine(url: URL, settings: tuple[str, ...], isolation: str) -> Engine:
+    url = url.set(query={**_POSTGRESQL_CONNECTION, **url.query})
+    engine = create_engine(url, isolation_level=isolation, hide_parameters=True)
+    return _with_settings(engine, settings)
+
+
+def _with_settings(engine: Engine, settings: tuple[str, ...]) -> Engine:
+    @event.listens_for(engine, "connect")
+    def configure(driver_connection: Any, _record: object) -> None:
+        for statement in settings:
+            driver_connection.execute(statement)
+        driver_connection.commit()
+
+    return engine

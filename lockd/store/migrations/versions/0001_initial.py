@@ -1,0 +1,106 @@
+"""The first tables, and the status table as a view."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "lockd_claims",
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("slot", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id", "name_key"),
+    )
+    op.create_index("lockd_claims_one_per_slot", "lockd_claims", ["name_key", "slot"], unique=True)
+    op.create_table(
+        "lockd_clock",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("last_run_id", sa.BigInteger(), nullable=False),
+        sa.Column("last_event", sa.BigInteger(), nullable=False),
+        sa.Column("last_token", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "lockd_events",
+        sa.Column(
+            "number",
+            sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+            autoincrement=False,
+            nullable=False,
+        ),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name_keys", sa.JSON(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("guid", sa.Text(), nullable=True),
+        sa.Column("token", sa.BigInteger(), nullable=True),
+        sa.Column("status", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
+        "lockd_requests",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "lockd_runs",
+        sa.Column(
+            "id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
+        ),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("guid", sa.Text(), nullable=False),
+        sa.Column("guid_key", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("claims", sa.JSON(), nullable=False),
+        sa.Column("params", sa.JSON(), nullable=False),
+        sa.Column("params_text", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=True),
+        sa.Column("supervised", sa.Boolean(), nullable=False),
+        sa.Column("ttl_seconds", sa.Double(), nullable=False),
+        sa.Column("on_expiry", sa.Text(), nullable=False),
+        sa.Column("expiry_chosen", sa.Boolean(), nullable=False),
+        sa.Column("requested_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("token", sa.BigInteger(), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("deadline", sa.Double(), nullable=True),
+        sa.Column("wait_ends", sa.Double(), nullable=True),
+        sa.Column("stale", sa.Boolean(), nullable=False),
+        sa.Column("stop_reason", sa.Text(), nullable=True),
+        sa.Column("leftovers", sa.Text(), nullable=True),
+        sa.Column("exit_code", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("lockd_runs_by_guid", "lockd_runs", ["name_key", "guid_key", "id"])
+    op.create_index("lockd_runs_by_name", "lockd_runs", ["name_key", "started_at", "id"])
+    op.create_index("lockd_runs_by_revision", "lockd_runs", ["revision"])
+    op.create_index("lockd_runs_by_start", "lockd_runs", ["started_at", "id"])
+    op.create_index("lockd_runs_by_status", "lockd_runs", ["status", "started_at", "id"])
+    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0)")
+    op.execute(
+        """
+        CREATE VIEW wc_system_status_d AS
+        SELECT id AS job_id, name AS job_name, started_at AS start_timestamp, ended_at AS end_timestamp,
+               status AS status_indicator, description AS status_description, params_text AS params, guid
+        FROM lockd_runs WHERE status IS NOT NULL
+        """
+    )

@@ -1,0 +1,30 @@
+"""Records to rows and back."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Select, select
+
+from lockd.rules.model import Claim, Expiry, Letter, Outcome, Run, State
+from lockd.store.schema import claims, runs
+
+ALL_RUNS = select(*(runs.c[field] for field in Run._fields))
+LIVE_RUNS = ALL_RUNS.where(runs.c.id.in_(select(claims.c.run_id))).order_by(runs.c.id)
+
+
+def fetch_runs(connection: Connection, query: Select[Any], values: dict[str, Any] | None = None) -> list[Run]:
+    return [_typed(Run._make(row)) for row in connection.execute(query, values)]
+
+
+def run_row(run: Run, revision: int) -> dict[str, Any]:
+    params_text = ";".join(f"{name} - {value}" for name, value in run.params.items())
+    return {**run._asdict(), "revision": revision, "params_text": params_text}
+
+
+def _typed(stored: Run) -> Run:
+    return stored._replace(
+        claims=tuple(Claim(*claim) for claim in stored.claims),
+        on_expiry=Expiry(stored.on_expiry),
+        state=State(stored.state),
+        status=stored.status and Letter(stored.status),
+        outcome=stored.outcome and Outcome(stored.outcome),
+    )

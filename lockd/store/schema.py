@@ -1,0 +1,127 @@
+"""The tables. Their columns are named after the fields of the records in lockd.rules.model."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite drops the offset and PostgreSQL answers in the session's zone. This is UTC on both."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+# Only a key declared INTEGER is SQLite's own row id, and needs no second index.
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+metadata = MetaData()
+
+# One row. Every write locks it first, which puts all replicas' transactions in one order.
+clock = Table(
+    "lockd_clock",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("seconds", Double, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("last_run_id", BigInteger, nullable=False),
+    Column("last_event", BigInteger, nullable=False),
+    Column("last_token", BigInteger, nullable=False),
+)
+
+runs = Table(
+    "lockd_runs",
+    metadata,
+    Column("id", Serial, primary_key=True, autoincrement=False),
+    # That of the transaction which last wrote the row, so that other replicas can catch up.
+    Column("revision", BigInteger, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("name_key", Text, nullable=False),
+    Column("guid", Text, nullable=False),
+    Column("guid_key", Text, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("claims", JSON, nullable=False),
+    Column("params", JSON, nullable=False),
+    Column("params_text", Text, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer),
+    Column("supervised", Boolean, nullable=False),
+    Column("ttl_seconds", Double, nullable=False),
+    Column("on_expiry", Text, nullable=False),
+    Column("expiry_chosen", Boolean, nullable=False),
+    Column("requested_at", UtcTime, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("status", Text),
+    Column("outcome", Text),
+    Column("description", Text, nullable=False),
+    Column("token", BigInteger),
+    Column("started_at", UtcTime),
+    Column("ended_at", UtcTime),
+    Column("heartbeat_at", UtcTime),
+    Column("deadline", Double),
+    Column("wait_ends", Double),
+    Column("stale", Boolean, nullable=False),
+    Column("stop_reason", Text),
+    Column("leftovers", Text),
+    Column("exit_code", Integer),
+    Index("lockd_runs_by_revision", "revision"),
+    Index("lockd_runs_by_guid", "name_key", "guid_key", "id"),
+    Index("lockd_runs_by_name", "name_key", "started_at", "id"),
+    Index("lockd_runs_by_start", "started_at", "id"),
+    Index("lockd_runs_by_status", "status", "started_at", "id"),
+)
+
+# The claims of live runs only. A waiter's have no slot.
+claims = Table(
+    "lockd_claims",
+    metadata,
+    Column("run_id", BigInteger, primary_key=True),
+    Column("name_key", Text, primary_key=True),
+    Column("slot", Integer),
+    # Makes two holders in one place impossible, even if the rules were wrong.
+    Index("lockd_claims_one_per_slot", "name_key", "slot", unique=True),
+)
+
+requests = Table(
+    "lockd_requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+events = Table(
+    "lockd_events",
+    metadata,
+    Column("number", Serial, primary_key=True, autoincrement=False),
+    Column("at", UtcTime, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("name_keys", JSON, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("run_id", BigInteger),
+    Column("guid", Text),
+    Column("token", BigInteger),
+    Column("status", Text),
+)

@@ -1,0 +1,131 @@
+"""The write transaction: lock the clock row, load what is needed, and save what the rules changed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
+
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Run, State
+from lockd.rules.turn import Counters, Needs, Past, Turn
+from lockd.store.database import Database
+from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, run_row
+from lockd.store.schema import claims, clock, events, requests, runs
+
+_LOCK_CLOCK = select(clock).with_for_update()
+_RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known")).order_by(runs.c.id)
+_RUNS_BY_ID = ALL_RUNS.where(runs.c.id.in_(bindparam("ids", expanding=True)))
+_REQUESTS = select(requests).where(requests.c.id.in_(bindparam("ids", expanding=True)))
+_ENDED_OF_GUID = ALL_RUNS.where(
+    runs.c.name_key == bindparam("name_key"),
+    runs.c.guid_key == bindparam("guid_key"),
+    runs.c.state == State.ENDED.value,
+).order_by(runs.c.id.desc())
+_LAST_OF_GUID = _ENDED_OF_GUID.where(or_(runs.c.token.is_not(None), ~runs.c.supervised)).limit(1)
+_OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
+
+_FIXED_AT_REQUEST = (
+    *("id", "name", "name_key", "guid", "guid_key", "attempt", "params"),
+    *("user", "host", "pid", "supervised", "requested_at"),
+)
+_CHANGING = [field for field in Run._fields if field not in _FIXED_AT_REQUEST]
+_UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
+_DELETE_CLAIMS = delete(claims).where(claims.c.run_id.in_(bindparam("ids", expanding=True)))
+_IDS_PER_STATEMENT = 5000
+
+
+@dataclass
+class Transaction:
+    connection: Connection
+    ledger: Ledger
+    counters: Counters
+    stored_clock: float
+    revision: int
+    # What other replicas changed since this one last looked. None if that cannot be known.
+    caught_up: list[Run] | None
+
+    def recall(self, needs: Needs) -> Past:
+        past = Past()
+        if needs.requests:
+            known = self.connection.execute(_REQUESTS, {"ids": list(needs.requests)})
+            past.requests = {row.id: row.run_id for row in known}
+        wanted = needs.run_ids | {run_id for run_id in past.requests.values() if run_id}
+        ended_ids = [run_id for run_id in wanted if run_id not in self.ledger.runs]
+        found = fetch_runs(self.connection, _RUNS_BY_ID, {"ids": ended_ids}) if ended_ids else []
+        for name_key, guid_key, token in needs.guid_runs:
+            values = {"name_key": name_key, "guid_key": guid_key, "token": token}
+            found += fetch_runs(self.connection, _LAST_OF_GUID if token is None else _OF_TOKEN, values)
+        past.ended = {run.id: run for run in found}
+        return past
+
+    def save(self, turn: Turn) -> None:
+        self.revision += 1
+        self._save_runs(turn)
+        self._save_claims(turn)
+        if turn.events:
+            self.connection.execute(insert(events), [event._asdict() for event in turn.events])
+        if turn.new_requests:
+            rows = [{"id": request, "run_id": run_id} for request, run_id in turn.new_requests.items()]
+            self.connection.execute(insert(requests), rows)
+        head = {"seconds": turn.clock, "revision": self.revision, **asdict(turn.counters)}
+        self.connection.execute(update(clock), head)
+
+    def _save_runs(self, turn: Turn) -> None:
+        created, updated = [], []
+        for run in turn.changed.values():
+            if run.id in turn.created:
+                created.append(run_row(run, self.revision))
+            else:
+                changing = {field: getattr(run, field) for field in _CHANGING}
+                updated.append({"run_id": run.id, "revision": self.revision, **changing})
+        if created:
+            self.connection.execute(insert(runs), created)
+        if updated:
+            self.connection.execute(_UPDATE_RUN, updated)
+
+    def _save_claims(self, turn: Turn) -> None:
+        # Claims change only with a run's state, and each such change has an event.
+        moved = {event.run_id for event in turn.events if event.run_id}
+        outdated = list(moved - turn.created)
+        for start in range(0, len(outdated), _IDS_PER_STATEMENT):
+            self.connection.execute(_DELETE_CLAIMS, {"ids": outdated[start : start + _IDS_PER_STATEMENT]})
+        rows = [
+            {"run_id": run.id, "name_key": claim.key, "slot": claim.slot}
+            for run in map(turn.ledger.runs.get, moved)
+            if run
+            for claim in run.claims
+        ]
+        if rows:
+            self.connection.execute(insert(claims), rows)
+
+
+class Writer:
+    """A replica's one writing connection, and its copy of the live runs.
+
+    The copy saves loading every queue for every command. It is never trusted: under the row lock it is
+    brought up to the stored revision, and after any failure it is thrown away.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._copy: tuple[Ledger, int] | None = None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        copy, self._copy = self._copy, None
+        with self._database.writer.begin() as connection:
+            head = connection.execute(_LOCK_CLOCK).one()
+            if copy is None or head.revision < copy[1]:
+                ledger, caught_up = Ledger(fetch_runs(connection, LIVE_RUNS)), None
+            else:
+                ledger, known = copy
+                caught_up = (
+                    fetch_runs(connection, _RUNS_SINCE, {"known": known}) if head.revision > known else []
+                )
+                for run in caught_up:
+                    ledger.put(run)
+            counters = Counters(head.last_run_id, head.last_event, head.last_token)
+            transaction = Transaction(connection, ledger, counters, head.seconds, head.revision, caught_up)
+            yield transaction
+        self._copy = (ledger, transaction.revision)

@@ -1,0 +1,1 @@
+"""What the service promises, run on SQLite and on PostgreSQL with no opt-outs."""

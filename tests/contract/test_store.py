@@ -1,0 +1,57 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from lockd.engine.committer import Committer
+from lockd.rules import limits, queue
+from lockd.rules.acquire import Acquire
+from lockd.rules.errors import QueueFull
+from lockd.store.database import Database, DatabaseError, parse_url
+from lockd.store.schema import metadata
+from tests.harness.server import sql
+
+
+@pytest.fixture
+def database(db):
+    opened = Database.open(parse_url(db))
+    yield opened
+    opened.close()
+
+
+def acquire(name, guid, **terms):
+    return Acquire(request_id=f"{name}-{guid}", name=name, guid=guid, **terms)
+
+
+def test_the_migrations_build_the_schema(database):
+    with database.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "lockd_version"})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_a_database_newer_than_the_code_is_refused(db):
+    Database.open(parse_url(db)).close()
+    sql(db, "UPDATE lockd_version SET version_num = '9999'")
+    with pytest.raises(DatabaseError, match="newer lockd"):
+        Database.open(parse_url(db))
+
+
+def test_the_database_stops_a_double_grant_and_that_command_fails_alone(database, monkeypatch):
+    monkeypatch.setattr(queue, "blockers", lambda *_: [])
+    first, double, other = (
+        Committer(database).commit([acquire("a", "1"), acquire("a", "2"), acquire("b", "3")]).replies
+    )
+    assert (first.answer, other.answer) == ("granted", "granted")
+    assert isinstance(double, DatabaseError)
+
+
+def test_a_full_queue_refuses_and_changes_nothing(db, database):
+    committer = Committer(database)
+    waiters = [
+        acquire("a", str(number), wait_seconds=600, supervised=True)
+        for number in range(limits.WAITERS_PER_NAME + 2)
+    ]
+    *taken, refused = committer.commit(waiters).replies
+    assert taken[-1].position == limits.WAITERS_PER_NAME
+    assert isinstance(refused, QueueFull)
+    assert "10,000" in str(refused)
+    assert sql(db, "SELECT count(*) FROM lockd_runs") == [(len(taken),)]

@@ -1,0 +1,64 @@
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.harness.waiting import free_port
+
+
+def find_programs():
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    return found[-1] and Path(found[-1]).parent
+
+
+class Postgres:
+    def __init__(self, durable=False):
+        # Not under pytest's folder, which the postgres user cannot enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="lockd-pg-"))
+        self.port = free_port()
+        self._user = "postgres" if os.geteuid() == 0 else None
+        self._numbers = itertools.count()
+        self._settings = f"-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c timezone=Asia/Seoul -c fsync={durable}"
+        if self._user:
+            shutil.chown(self.folder, self._user)
+
+    def create(self):
+        self.program(
+            "initdb", "-D", "data", "-U", "lockd", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"
+        )
+        self.start()
+        return self
+
+    def start(self):
+        self.program(
+            "pg_ctl", "-D", "data", "-l", "log", "-w", "-o", f"-p {self.port} {self._settings}", "start"
+        )
+
+    def stop(self):
+        self.program("pg_ctl", "-D", "data", "-m", "immediate", "stop", check=False)
+
+    def destroy(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def url(self, database):
+        return f"postgresql://lockd@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, statement, database="postgres"):
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_database(self):
+        name = f"db{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def program(self, name, *arguments, check=True):
+        command = [find_programs() / name, *arguments]
+        done = subprocess.run(command, cwd=self.folder, user=self._user, capture_output=True, text=True)
+        assert done.returncode == 0 or not check, done.stdout + done.stderr

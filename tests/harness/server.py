@@ -1,0 +1,69 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from sqlalchemy import NullPool, create_engine, text
+
+from lockd.store.database import parse_url
+from lockd_client import Client
+from tests.harness.waiting import until
+
+BIN = Path(sys.executable).parent
+
+
+def environment(**extra):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("LOCKD_")}
+    return {**inherited, "PATH": f"{BIN}:{os.environ['PATH']}", **extra}
+
+
+def sql(url, statement, **values):
+    with create_engine(parse_url(url), poolclass=NullPool).begin() as connection:
+        result = connection.execute(text(statement), values)
+        return result.all() if result.returns_rows else None
+
+
+class Server:
+    """A `lockd serve` process that keeps its port over restarts."""
+
+    def __init__(self, folder, db, *options, env=None):
+        self.db = db
+        self.options = list(options)
+        self.env = env or {}
+        self.log_file = folder / f"lockd-{id(self)}.log"
+        self.address = "127.0.0.1:0"
+
+    def launch(self):
+        command = [BIN / "lockd", "serve", "--db", self.db, "--grpc", self.address, *self.options]
+        with self.log_file.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(**self.env))
+        return self
+
+    def await_ready(self):
+        def listening():
+            assert self.process.poll() is None, self.log()
+            return re.search(r"listening on (\S+),", self.log())
+
+        self.address = until(listening, 60)[1]
+        return self
+
+    def start(self):
+        return self.launch().await_ready()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def client(self, **options):
+        return Client(self.address, **options)
+
+    def sql(self, statement, **values):
+        return sql(self.db, statement, **values)

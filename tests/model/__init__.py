@@ -1,0 +1,1 @@
+"""A seeded state machine over the rules and the real store."""

@@ -1,0 +1,160 @@
+"""Checks each commit against the promises, from what callers sent and were told. It uses no rule."""
+
+from dataclasses import dataclass
+
+from lockd.rules.acquire import Acquire, Cancel
+from lockd.rules.errors import Rejection
+from lockd.rules.force_release import ForceRelease
+from lockd.rules.holder import Complete, Fail, Heartbeat
+
+
+@dataclass
+class Times:
+    real: float = 0
+    # Bounds on how long lockd has been up. They differ by what outages and restarts leave open.
+    up_at_least: float = 0
+    up_at_most: float = 0
+
+
+class Judge:
+    def __init__(self):
+        self.times = Times()
+        self.runs = {}
+        self.last_event = 0
+        self._last_token = 0
+        self._holders = set()
+        self._waiters = set()
+        self._renewed = {}
+        self._run_of_request = {}
+        self._released = set()
+        self._asked = {}
+
+    def observe(self, commands, replies, runs, events, letters):
+        before, self.runs = self.runs, runs
+        exchanges = list(zip(commands, replies, strict=True))
+        for command, reply in exchanges:
+            self._check_reply(command, reply, before)
+        for event in events:
+            self._check_event(event, exchanges)
+        for command, reply in exchanges:
+            self._note_renewal(command, reply)
+        self._check_state(before, letters)
+
+    def request_of(self, run):
+        return self._asked[run.id]
+
+    def _check_reply(self, command, reply, before):
+        if isinstance(reply, Exception):
+            assert isinstance(reply, Rejection), f"{command} crashed: {reply!r}"
+            return
+        if (run := getattr(reply, "run", None)) is None:
+            return
+        assert run.id in self.runs, "2: told of a run that is not stored"
+        assert run.state != "ended" or run == self.runs[run.id], "2: told of an ending that is not stored"
+        if isinstance(command, ForceRelease):
+            self._released.add(command.run_id)
+        if isinstance(command, Acquire):
+            is_new = self._asked.setdefault(run.id, command) is command
+            if reply.answer == "granted":
+                assert run.id not in before or before[run.id].state != "ended", "6: a replayed grant"
+                assert is_new or not (command.supervised or run.supervised), "a supervised run was re-entered"
+            if is_new or reply.answer == "granted":
+                self._require_one_run(command, run)
+        elif getattr(reply, "changed", False):
+            self._require_one_run(command, run)
+
+    def _require_one_run(self, command, run):
+        assert self._run_of_request.setdefault(command.request_id, run.id) == run.id, (
+            "6: one request, two runs"
+        )
+
+    def _note_renewal(self, command, reply):
+        granted = isinstance(command, Acquire) and getattr(reply, "answer", None) == "granted"
+        if granted or (isinstance(command, Heartbeat) and not isinstance(reply, Exception)):
+            self._renewed[reply.run.id] = Times(**vars(self.times))
+
+    def _check_event(self, event, exchanges):
+        self.last_event += 1
+        assert event.number == self.last_event, "2: a gap in the event log"
+        run = self.runs[event.run_id]
+        if event.kind == "queued":
+            self._waiters.add(run.id)
+        elif event.kind in ("offered", "started") and run.id not in self._holders:
+            self._check_admission(run)
+            self._waiters.discard(run.id)
+            self._holders.add(run.id)
+        elif event.kind == run.outcome:
+            self._check_ending(run, exchanges)
+            self._waiters.discard(run.id)
+            self._holders.discard(run.id)
+        if event.kind == "started":
+            assert self._last_token < event.token < 2**53, "3: a token did not rise"
+            self._last_token = event.token
+
+    def _check_admission(self, run):
+        assert self._fits(run, self._holders), "1: too many holders"
+        if not self._takes_over(run):
+            assert self._fits(run, self._holders | self._ahead_of(run)), "a waiter was overtaken"
+
+    def _takes_over(self, run):
+        same_plan = (
+            each
+            for each in self.runs.values()
+            if (each.name_key, each.guid_key) == (run.name_key, run.guid_key)
+        )
+        return any(each.outcome == "superseded" and each.ended_at == run.requested_at for each in same_plan)
+
+    def _ahead_of(self, run):
+        return {other for other in self._waiters if other < run.id}
+
+    def _fits(self, run, others):
+        return all(self.runs[other].name_key != run.name_key for other in others)
+
+    def _check_ending(self, run, exchanges):
+        sent = [command for command, _ in exchanges]
+        if run.outcome == "busy":
+            assert not self._fits(run, self._holders | self._waiters), "1: refused on a free name"
+        elif run.outcome in ("complete", "failed"):
+            kind = Complete if run.outcome == "complete" else Fail
+            assert any(isinstance(each, kind) and _is_holder(each, run) for each in sent), (
+                "7: ended by a stranger"
+            )
+        elif run.outcome == "superseded":
+            newer = (each for each in sent if isinstance(each, Acquire) and each.guid_key == run.guid_key)
+            assert not run.supervised and any(each.attempt > run.attempt for each in newer), (
+                "4: wrongly superseded"
+            )
+        elif run.outcome == "force_released":
+            assert run.id in self._released, "4: nobody released it"
+        elif run.outcome == "expired":
+            renewed = self._renewed[run.id]
+            assert run.on_expiry == "release", "4: a held lease passed on"
+            assert self.times.real - renewed.real >= run.ttl_seconds, "4: expired while its holder could work"
+            assert self.times.up_at_most - renewed.up_at_most >= run.ttl_seconds, "5: downtime was counted"
+        elif run.token:
+            assert any(isinstance(each, Cancel) for each in sent), "4: a lease passed on for no reason"
+
+    def _check_state(self, before, letters):
+        assert all(self.runs[run.id] == run for run in before.values() if run.ended_at), (
+            "2: history was rewritten"
+        )
+        assert self._holders == {run.id for run in self.runs.values() if run.holds}, (
+            "2: events and runs differ"
+        )
+        assert self._waiters == {run.id for run in self.runs.values() if run.state == "waiting"}
+        listed = [(run.id, run.status) for run in self.runs.values() if run.state in ("running", "ended")]
+        assert letters == sorted(listed), "2: the status table differs"
+        for run in map(self.runs.get, self._waiters):
+            assert not self._fits(run, self._holders | self._ahead_of(run)), "a waiter was left waiting"
+        for run in map(self.runs.get, self._holders):
+            if run.state == "running" and not run.stale:
+                silence = self.times.up_at_least - self._renewed[run.id].up_at_least
+                assert silence <= run.ttl_seconds + 1.5, "5: a TTL was refilled"
+
+
+def _is_holder(command, run):
+    if (command.name_key, command.guid_key) != (run.name_key, run.guid_key):
+        return False
+    if command.token is not None:
+        return command.token == run.token
+    return not run.supervised and (command.attempt or 1) == run.attempt

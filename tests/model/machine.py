@@ -1,0 +1,158 @@
+"""What callers, admins and bad luck can do, in any order."""
+
+import itertools
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+
+from lockd.engine.write_loop import TICK_SECONDS
+from lockd.rules import limits
+from lockd.rules.acquire import Acquire, Cancel
+from lockd.rules.force_release import ForceRelease
+from lockd.rules.holder import Complete, Fail, Heartbeat
+from tests.model.judge import Judge
+from tests.model.world import REPLICAS, World
+
+NAMES = ["a", "b"]
+names = st.sampled_from([*NAMES, "A "])
+guids = st.sampled_from(["x", "y", "z"])
+replicas = st.integers(0, REPLICAS - 1)
+picks = st.integers(0, 50)
+# None leaves the command to share a transaction with the next.
+routes = st.sampled_from([*range(REPLICAS), *range(REPLICAS), None])
+
+
+class Service(RuleBasedStateMachine):
+    def __init__(self, database):
+        super().__init__()
+        self.world = World(database)
+        self.judge = Judge()
+        self.sent = []
+        self.batch = []
+        self._ids = (f"r{number}" for number in itertools.count())
+        self._broken = False
+
+    @rule(
+        route=routes,
+        name=names,
+        guid=guids,
+        supervised=st.booleans(),
+        attempt=st.sampled_from([1, 1, 2]),
+        restart=st.booleans(),
+        ttl_seconds=st.sampled_from([None, 2, 4]),
+        on_expiry=st.sampled_from([None, None, "hold"]),
+        wait_seconds=st.sampled_from([0, 3, 600]),
+    )
+    def acquire(self, route, **request):
+        self.send(route, Acquire(request_id=next(self._ids), **request))
+
+    @precondition(lambda self: self.judge.runs)
+    @rule(route=routes, pick=picks, kind=st.sampled_from([Heartbeat, Complete, Fail]), by_token=st.booleans())
+    def act_as_holder(self, route, pick, kind, by_token):
+        run = self.pick_run(pick)
+        proof = {"token": run.token} if by_token else {"attempt": run.attempt}
+        request = {} if kind is Heartbeat else {"request_id": next(self._ids)}
+        self.send(route, kind(name=run.name, guid=run.guid, **proof, **request))
+
+    @precondition(lambda self: self.judge.runs)
+    @rule(route=routes, pick=picks, now=st.booleans())
+    def force_release(self, route, pick, now):
+        run = self.pick_run(pick)
+        self.send(
+            route, ForceRelease(request_id=next(self._ids), name=run.name, run_id=run.id, reason="r", now=now)
+        )
+
+    @precondition(lambda self: self.sent)
+    @rule(route=routes, pick=picks)
+    def retry(self, route, pick):
+        self.send(route, self.sent[-1 - pick % len(self.sent)])
+
+    @precondition(lambda self: self.sent)
+    @rule(route=routes, pick=picks)
+    def cancel(self, route, pick):
+        if isinstance(command := self.sent[-1 - pick % len(self.sent)], Acquire):
+            self.send(route, Cancel(request_id=command.request_id))
+
+    @rule(seconds=st.sampled_from([0.25, 1, 3]))
+    def let_time_pass(self, seconds):
+        times = self.judge.times
+        for _ in range(int(seconds / TICK_SECONDS)):
+            self.world.time = times.real = times.real + TICK_SECONDS
+            times.up_at_most += TICK_SECONDS
+            for replica in self.world.replicas:
+                replica.commit([])
+            self.commit(0, [])
+            times.up_at_least += TICK_SECONDS
+
+    @rule(seconds=st.sampled_from([0.4, 3600]))
+    def outage(self, seconds):
+        self.world.time = self.judge.times.real = self.world.time + seconds
+        self.judge.times.up_at_most += limits.CLOCK_STEP_SECONDS * REPLICAS
+
+    @rule(replica=replicas)
+    def restart(self, replica):
+        self.world.restart(replica)
+        self.commit(replica, [])
+
+    @rule(seconds=st.sampled_from([25 * 3600, -3600]))
+    def step_the_wall_clock(self, seconds):
+        self.world.wall_offset += seconds
+
+    @precondition(lambda self: self.batch)
+    @rule(replica=replicas)
+    def fail_a_commit(self, replica):
+        commands, self.batch = self.batch, []
+        self.world.fail_commits = True
+        committed = self.world.replicas[replica].commit(commands)
+        self.world.fail_commits = False
+        assert all(isinstance(reply, Exception) for reply in committed.replies), "2: told before the commit"
+        assert self.world.read(self.judge.last_event)[:2] == (self.judge.runs, []), "2: half a commit"
+
+    def teardown(self):
+        try:
+            if not self._broken:
+                self.check_progress()
+        finally:
+            self.world.close()
+
+    def check_progress(self):
+        """With the faults over and every holder finishing, each waiter runs and each name comes free."""
+        self.send(0, None)
+        waiting = {run.id for run in self.judge.runs.values() if run.state in ("waiting", "offered")}
+        for _ in range(len(waiting) + 1):
+            for run in self.judge.runs.values():
+                if run.state == "offered":
+                    self.commit(1, [self.judge.request_of(run)])
+            for run in self.judge.runs.values():
+                if run.state == "running":
+                    self.commit(
+                        0, [Fail(request_id=next(self._ids), name=run.name, guid=run.guid, token=run.token)]
+                    )
+        assert all(run.state == "ended" for run in self.judge.runs.values()), "progress: a run is stuck"
+        served = (self.judge.runs[run_id] for run_id in waiting)
+        assert all(run.token or run.outcome in ("timed_out", "lapsed") for run in served), (
+            "progress: never served"
+        )
+        fresh = [Acquire(request_id=next(self._ids), name=name, guid="fresh") for name in NAMES]
+        assert [reply.answer for reply in self.commit(1, fresh)] == ["granted"] * len(NAMES), (
+            "progress: not free"
+        )
+
+    def pick_run(self, pick):
+        live_first = sorted(self.judge.runs.values(), key=lambda run: (run.state == "ended", run.id))
+        return live_first[pick % len(live_first)]
+
+    def send(self, route, command):
+        if command:
+            self.sent.append(command)
+            self.batch.append(command)
+        if route is not None:
+            commands, self.batch = self.batch, []
+            self.commit(route, commands)
+
+    def commit(self, replica, commands):
+        replies = self.world.replicas[replica].commit(commands).replies
+        self._broken = True
+        self.judge.observe(commands, replies, *self.world.read(self.judge.last_event))
+        self._broken = False
+        return replies

@@ -1,0 +1,62 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from lockd.rules import holder, transitions
+from lockd.rules.clock import LeaseClock
+from lockd.rules.turn import Turn
+from lockd.store.database import Database, parse_url
+from tests.model.machine import Service
+
+SEED = int(os.environ.get("MODEL_SEED", 1))
+EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 60))
+
+
+def explore(url, examples, phases=(Phase.generate, Phase.shrink)):
+    database = Database.open(parse_url(url))
+    chosen = settings(
+        max_examples=examples,
+        stateful_step_count=50,
+        deadline=None,
+        database=None,
+        phases=phases,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    try:
+        run_state_machine_as_test(seed(SEED)(lambda: Service(database)), settings=chosen)
+    finally:
+        database.close()
+
+
+@pytest.mark.timeout(0)
+def test_the_promises_hold(db):
+    explore(db, EXAMPLES)
+
+
+def clock_that_counts_downtime(self, stored, monotonic):
+    return max(stored, monotonic)
+
+
+def any_run_of_the_name(self, turn):
+    return next(
+        (run for run in turn.ledger.runs.values() if run.name_key == self.name_key), None
+    ) or REAL_OWN_RUN(self, turn)
+
+
+REAL_OWN_RUN = holder.HolderCommand.own_run
+PLANTED_BUGS = {
+    "5: downtime was counted": (LeaseClock, "read", clock_that_counts_downtime),
+    "6: one request, two runs|re-entered": (Turn, "remember", lambda *_: None),
+    "7: ended by a stranger": (holder.HolderCommand, "own_run", any_run_of_the_name),
+    "left waiting": (transitions, "offer_turns", lambda _: None),
+}
+
+
+@pytest.mark.parametrize("complaint", PLANTED_BUGS)
+def test_a_planted_bug_is_caught(new_database, monkeypatch, complaint):
+    monkeypatch.setattr(*PLANTED_BUGS[complaint])
+    with pytest.raises(AssertionError, match=complaint):
+        explore(new_database("sqlite"), 1000, phases=[Phase.generate])
