@@ -242,7 +242,10 @@ def test_leftovers_can_be_stopped(lockctl, client, name):
 
 
 def test_where_the_tree_cannot_be_stopped_the_lease_is_held(shell, server, client, name):
-    no_subreaper = "from lockd_client import watchdog; watchdog.adopt_orphans = bool; from lockctl.__main__ import main; main()"
+    no_subreaper = (
+        "from lockd_client import watchdog; watchdog.adopt_orphans = lambda: False\n"
+        "from lockctl.__main__ import main; main()"
+    )
     lockctl = shell(sys.executable, "-c", no_subreaper, LOCKD_ADDR=server.address)
     assert "held on expiry" in lockctl("run", name, "--", "sh", "-c", "exit 4", exits=4).stderr
     assert last_run(client, name).on_expiry == "hold"

@@ -1,5 +1,6 @@
 """Who may have a name: first come, first served."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 
@@ -23,7 +24,7 @@ def blockers(ledger: Ledger, claims: Iterable[Claim], place: int) -> list[Blocke
 
 
 def position(ledger: Ledger, run: Run) -> int:
-    return 1 + max(sum(1 for _ in _ahead(ledger.line(claim.key).waiters, run.id)) for claim in run.claims)
+    return 1 + max(bisect_left(list(ledger.line(claim.key).waiters), run.id) for claim in run.claims)
 
 
 def candidates(ledger: Ledger, key: str) -> list[Run]:

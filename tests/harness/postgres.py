@@ -22,7 +22,10 @@ class Postgres:
         self.port = free_port()
         self._user = "postgres" if os.geteuid() == 0 else None
         self._numbers = itertools.count()
-        self._settings = f"-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c timezone=Asia/Seoul -c fsync={durable}"
+        self._settings = (
+            "-c listen_addresses=127.0.0.1 -c unix_socket_directories= "
+            f"-c timezone=Asia/Seoul -c fsync={durable}"
+        )
         if self._user:
             shutil.chown(self.folder, self._user)
 

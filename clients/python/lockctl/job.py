@@ -61,8 +61,8 @@ class WatchedJob:
         with theirs:
             theirs.set_inheritable(True)
             arguments = [sys.executable, "-P", watchdog.__file__, str(theirs.fileno())]
-            # Unlike subprocess, this leaves the caller's other open files to the command.
-            os.posix_spawn(sys.executable, arguments, os.environ)
+            # A plain fork and exec: the command inherits our open files and signal settings as they are.
+            os.spawnv(os.P_NOWAIT, sys.executable, arguments)
         self._socket = ours.detach()
         threading.Thread(target=self._relay_signals, args=(passed_on,), daemon=True).start()
         threading.Thread(target=self._listen, daemon=True).start()

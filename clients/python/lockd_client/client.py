@@ -79,7 +79,7 @@ class Client:
         )
 
     def force_release(self, name: str, *, run_id: int, reason: str, now: bool = False) -> Ending:
-        """Take the lease from that run. A holder that still heartbeats is told to stop first, unless `now`."""
+        """Take the lease from that run. Unless `now`, a live holder is told to stop first."""
         reply = self._command(
             "ForceRelease", name=name, run_id=run_id, reason=caller.as_text(reason), now=now
         )

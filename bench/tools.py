@@ -1,0 +1,52 @@
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.harness.server import Server, environment
+
+
+@contextmanager
+def scratch():
+    # Not /tmp, which may be in memory and make fsync free.
+    with tempfile.TemporaryDirectory(prefix="lockd-bench-", dir="/var/tmp") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def lockd(db=None, *options):
+    with scratch() as folder:
+        server = Server(folder, db or f"sqlite:///{folder}/lockd.db", *options).start()
+        try:
+            yield server
+        finally:
+            server.kill()
+
+
+def milliseconds(call):
+    started = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - started)
+
+
+def command_medians(commands, rounds=30, **env):
+    """Time the commands in turn, so that a noisy moment hits them all alike."""
+
+    def timed(command):
+        return milliseconds(
+            lambda: subprocess.run(command, env=environment(**env), check=True, capture_output=True)
+        )
+
+    times = [[timed(command) for command in commands] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def report(what, value, unit="", at_most=None, at_least=None):
+    verdict = ""
+    if at_most is not None:
+        verdict = f"{'met' if value <= at_most else 'MISSED'}: at most {at_most}"
+    if at_least is not None:
+        verdict = f"{'met' if value >= at_least else 'MISSED'}: at least {at_least}"
+    print(f"  {what:<66}{value:>11,.2f} {unit:<6}{verdict}", flush=True)
