@@ -35,7 +35,7 @@ async def serve(url: URL, address: Address) -> None:
         parts.push_async_callback(engine.stop)
         await grpc_server.start(engine)
         parts.push_async_callback(grpc_server.stop)
-        parts.callback(engine.drain)
+        parts.callback(engine.release_held_calls)
 
         log.info("lockd is listening on %s, with its state in %s", grpc_server.address, database.label)
         print(_what_to_type(grpc_server.address), file=sys.stderr, flush=True)

@@ -99,6 +99,8 @@ def test_keep_never_touches_a_later_run(lockctl, client, name):
         (["run", "a", "--ttl", "soon", "--", "true"], "not a duration"),
         (["run", "a", "--param", "DAY", "--", "true"], "NAME=VALUE"),
         (["run", "a"], "COMMAND"),
+        (["run", "--", "env", "true"], "NAME"),
+        (["run", "a", "5m", "--", "true"], "5m"),
         (["status", ""], "empty"),
         (["history", "--status", "X"], "R, C, F or A"),
         (["history", "--since", "2026-13-01"], "neither a time"),

@@ -2,9 +2,10 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
-from lockd_client import Client, LeaseLost, Unavailable
+from lockd_client import Busy, Client, LeaseLost, Unavailable
 from tests.harness.shell import finish
 from tests.harness.waiting import free_port, until
 
@@ -43,6 +44,24 @@ def test_a_block_that_is_cut_off_knows_before_its_successor_starts(client, proxy
         assert is_lost(lease)
         proxy.silent = False
     assert [run.outcome for run in client.history(name)] == [None, "expired"]
+
+
+def test_as_a_decorator_each_call_is_a_run_of_its_own(client, name):
+    @client.lease(name)
+    def load(again):
+        return load(False) if again else "loaded"
+
+    assert load(False) == "loaded"
+    with pytest.raises(Busy):
+        load(True)
+
+
+def test_a_grant_that_the_caller_never_heard_of_is_withdrawn(client, proxy, name):
+    proxy.lose_replies_with = name.encode()
+    with pytest.raises(Unavailable), Client(proxy.address, retry=1).lease(name):
+        pytest.fail("the block ran")
+    client.wait(name, timeout=30)
+    assert [run.outcome for run in client.history(name)] == ["cancelled"]
 
 
 def test_no_server_no_block():
@@ -110,7 +129,7 @@ def test_a_frozen_block_finds_out_at_once(shell, server, client, name):
         "    print('wrote')"
     )
     holder = shell(sys.executable, LOCKD_ADDR=server.address).start("-c", script, name)
-    until(lambda: client.status(name).runs)
+    until(lambda: psutil.Process(holder.pid).status() == psutil.STATUS_STOPPED)
     client.acquire(name, guid="successor", wait=30)
     holder.send_signal(signal.SIGCONT)
     done = finish(holder, 1)

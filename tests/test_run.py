@@ -27,7 +27,8 @@ def start_job(lockctl, name, script, *options, marker="started", **settings):
 
 def assert_successor_is_alone(lockctl, name):
     lockctl("run", name, "--wait", "60", "--", "sh", "-c", "echo new >> log; sleep 0.3")
-    assert (lockctl.folder / "log").read_text().split()[-2:] == ["old", "new"]
+    before, _, after = (lockctl.folder / "log").read_text().partition("new\n")
+    assert (before[-4:], after) == ("old\n", "")
 
 
 def last_run(client, name):
@@ -69,7 +70,7 @@ def test_the_tree_dies_first_when_the_wrapper_is_killed_or_frozen(lockctl, name,
 
 def test_the_tree_dies_first_when_the_watchdog_is_killed(lockctl, name):
     job = start_job(lockctl, name, STUBBORN, marker="log")
-    [watchdog] = psutil.Process(job.pid).children()
+    [watchdog] = [child for child in psutil.Process(job.pid).children() if child.name() != "cat"]
     watchdog.kill()
     assert_successor_is_alone(lockctl, name)
     finish(job, 137)
@@ -83,10 +84,10 @@ def test_the_tree_dies_first_when_the_link_goes_silent(lockctl, proxy, name):
 
 
 def test_short_drops_of_the_link_cost_nothing(lockctl, client, proxy, name):
-    job = start_job(lockctl, name, UNTIL_GO, "--ttl", "4", env={"LOCKD_ADDR": proxy.address})
+    job = start_job(lockctl, name, UNTIL_GO, "--ttl", "6", env={"LOCKD_ADDR": proxy.address})
     for _ in range(3):
         proxy.silent = True
-        time.sleep(1)
+        time.sleep(1.5)
         proxy.silent = False
         heard = last_run(client, name).heartbeat_at
         until(lambda heard=heard: last_run(client, name).heartbeat_at > heard)
@@ -211,7 +212,7 @@ def test_the_job_keeps_the_terminal_and_gets_one_ctrl_c(shell, server, name):
     )
     screen, terminal = pty.openpty()
     streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal, "start_new_session": False}
-    login = shell("setsid", "--ctty", "lockctl", LOCKD_ADDR=server.address)
+    login = shell("setsid", "--ctty", "env", "--default-signal", "lockctl", LOCKD_ADDR=server.address)
     job = login.start("run", name, "--", sys.executable, "-c", script, **streams)
     shown = bytearray()
 
@@ -224,6 +225,35 @@ def test_the_job_keeps_the_terminal_and_gets_one_ctrl_c(shell, server, name):
         until(lambda prompt=prompt: shows(prompt), what=prompt)
         os.write(screen, keys)
     assert job.wait(30) == 0
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_arrives_once_whether_or_not_the_group_got_it(lockctl, name, send):
+    script = (
+        "import signal\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [15]); print('ready', flush=True)\n"
+        "for _ in range(2): signal.sigwait([15]); print(bool(signal.sigtimedwait([15], 0.7)), flush=True)"
+    )
+    job = lockctl.start("run", name, "--", sys.executable, "-c", script)
+    assert job.stdout.readline() == "ready\n"
+    for _ in range(2):
+        send(job.pid, signal.SIGTERM)
+        assert job.stdout.readline() == "False\n"
+
+
+@pytest.mark.parametrize(
+    "command", ["sh -c 'touch started; sleep 600'", "timeout 600 sh -c 'touch started; sleep 600'"]
+)
+def test_ctrl_c_stops_the_calling_script_too(shell, server, name, command):
+    screen, terminal = pty.openpty()
+    login = shell("setsid", "--ctty", "env", "--default-signal", "bash", "-c", LOCKD_ADDR=server.address)
+    script = login.start(
+        f"lockctl run {name} -- {command}; touch next", stdin=terminal, start_new_session=False
+    )
+    until((login.folder / "started").exists)
+    os.write(screen, b"\x03")
+    assert script.wait(30) == -signal.SIGINT
+    assert not (login.folder / "next").exists()
 
 
 def test_leftovers_keep_the_lease_and_are_named_and_flagged(lockctl, client, name):

@@ -32,6 +32,8 @@ def test_other_names_are_kept(name):
     ("typed", "stored"),
     [
         ("postgresql://etl:p@ss/w@db:5432/dw", "postgresql://etl:***@db:5432/dw"),
+        ("scott/tiger@orcl", "scott/***@orcl"),
+        ("/data/in@2026 ops@example.com", "/data/in@2026 ops@example.com"),
         ("redis://:pw@cache", "redis://:***@cache"),
         ("jdbc:oracle:thin:etl/tiger@db:1521:dw", "jdbc:oracle:thin:etl/***@db:1521:dw"),
         ("jdbc:sqlserver://db;user=a;Password={x;y};ssl=1", "jdbc:sqlserver://db;user=a;Password=***;ssl=1"),

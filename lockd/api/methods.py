@@ -1,5 +1,6 @@
 """Each RPC of the proto, tied to the command or query that its fields fill and the call that answers it."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from grpc import StatusCode
 
 from lockd.engine.engine import Engine
 from lockd.engine.write_loop import Overloaded
-from lockd.rules import acquire, errors, force_release, holder, queries
+from lockd.rules import acquire, errors, force_release, holder, jobs, pauses, queries
 from lockd.store.database import DatabaseError
 from lockd_client import wire
 
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 class Method(NamedTuple):
     request: Callable[..., Any]
     answer: Callable[[Engine, Any], Awaitable[object]] = Engine.submit
+    # Its reply can be so large that encoding it on the event loop would hold up heartbeats.
+    bulky: bool = False
 
 
 METHODS = {
@@ -28,10 +31,16 @@ METHODS = {
     "Complete": Method(holder.Complete),
     "Fail": Method(holder.Fail),
     "ForceRelease": Method(force_release.ForceRelease),
+    "Pause": Method(pauses.SetPause),
+    "Resume": Method(pauses.Resume),
+    "SetJob": Method(jobs.SetJob),
+    "GetJob": Method(jobs.GetJob, Engine.job),
+    "Drain": Method(pauses.Drain, Engine.drained),
+    "Succeeded": Method(queries.Succeeded, Engine.succeeded),
     "Check": Method(queries.Check, Engine.check),
     "FindRun": Method(queries.FindRun, Engine.find_run),
-    "Status": Method(queries.Status, Engine.status),
-    "History": Method(queries.History, Engine.history),
+    "Status": Method(queries.Status, Engine.status, bulky=True),
+    "History": Method(queries.History, Engine.history, bulky=True),
     "Watch": Method(queries.Watch, Engine.watch),
 }
 
@@ -56,6 +65,8 @@ async def call(engine: Engine, name: str, request: Message) -> Message:
     method = METHODS[name]
     try:
         reply = await method.answer(engine, method.request(**wire.read(request)))
+        if method.bulky:
+            return await asyncio.to_thread(wire.write, wire.RESPONSES[name], reply)
         return wire.write(wire.RESPONSES[name], reply)
     except Exception as error:
         if code := _CODES.get(type(error)):

@@ -27,7 +27,7 @@ def wall_time() -> datetime:
 class Committed:
     # For each command, its reply or an exception.
     replies: list[object]
-    # The runs that changed, here or on another replica. None means that any may have.
+    # The runs that changed, here or on another replica. None means that anything may have.
     changed: list[Run] | None = field(default_factory=list)
     last_event: int | None = None
     failure: Exception | None = None
@@ -76,5 +76,8 @@ class Committer:
             else:
                 clock = transaction.stored_clock
         self._clock.committed(clock, monotonic)
-        changed = None if transaction.caught_up is None else [*transaction.caught_up, *turn.changed.values()]
+        if transaction.caught_up is None or turn.pauses_changed or turn.changed_jobs:
+            changed = None
+        else:
+            changed = [*transaction.caught_up, *turn.changed.values()]
         return Committed(replies, changed, turn.counters.last_event)

@@ -10,7 +10,9 @@ from lockd.engine.bell import Bell
 from lockd.engine.committer import Committed, Committer, wall_time
 from lockd.engine.write_loop import WriteLoop
 from lockd.rules.acquire import Acquire, Acquired, Answer
+from lockd.rules.jobs import GetJob, JobSettings
 from lockd.rules.model import State
+from lockd.rules.pauses import Drain, Holders
 from lockd.rules.queries import (
     Availability,
     Check,
@@ -21,11 +23,14 @@ from lockd.rules.queries import (
     Page,
     Snapshot,
     Status,
+    Succeeded,
+    Verdict,
     Watch,
 )
 from lockd.rules.turn import Command
 from lockd.store import reader
 from lockd.store.database import Database
+from lockd.store.rows import fetch_settings, fetch_successes
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -38,16 +43,16 @@ class Engine:
         self._database = database
         self._bell = Bell()
         self._last_event: int | None = None
-        self._draining = False
+        self._stopping = False
         self._write_loop = WriteLoop(Committer(database), self._announce)
 
     @property
     def healthy(self) -> bool:
-        return self._write_loop.failure is None and not self._draining
+        return self._write_loop.failure is None and not self._stopping
 
-    def drain(self) -> None:
+    def release_held_calls(self) -> None:
         """Answer every held call now, and hold no more."""
-        self._draining = True
+        self._stopping = True
         self._bell.ring_all()
 
     async def stop(self) -> None:
@@ -59,7 +64,7 @@ class Engine:
     async def acquire(self, command: Acquire) -> Acquired:
         with self._bell.listen((command.name_key, command.guid_key)) as listener:
             acquired = await self.submit(command)
-            if acquired.answer is Answer.WAITING and not self._draining:
+            if acquired.answer is Answer.WAITING and not self._stopping:
                 # Even when its turn comes, the waiter is only told to ask again. That next call is
                 # the proof that it is still alive.
                 await listener.wait(min(command.poll_seconds, command.wait_seconds))
@@ -70,6 +75,21 @@ class Engine:
             return query.answer(await self.read(reader.live, query.name_key), wall_time())
 
         return await self._poll(query.name_key, query.poll_seconds, look, lambda found: found.free)
+
+    async def succeeded(self, query: Succeeded) -> Verdict:
+        async def look() -> Verdict:
+            return query.answer((await self.read(fetch_successes, [query.claim.key])).get(query.claim.key))
+
+        return await self._poll(query.claim.key, query.poll_seconds, look, lambda found: found.succeeded)
+
+    async def drained(self, query: Drain) -> Holders:
+        async def look() -> Holders:
+            return query.answer(await self.read(reader.live, None if query.prefix else query.name_key))
+
+        return await self._poll(_ANY_EVENT, query.poll_seconds, look, lambda found: not found.runs)
+
+    async def job(self, query: GetJob) -> JobSettings:
+        return query.answer(await self.read(fetch_settings))
 
     async def find_run(self, query: FindRun) -> Found:
         return query.answer(await self.read(reader.live, query.name_key))
@@ -111,7 +131,7 @@ class Engine:
     ) -> Result:
         with self._bell.listen(topic) as listener:
             found = await look()
-            if is_news(found) or not seconds > 0 or self._draining:
+            if is_news(found) or not seconds > 0 or self._stopping:
                 return found
             await listener.wait(seconds)
             return await look()

@@ -34,6 +34,7 @@ class WriteLoop:
         self.failure: str | None = None
         self._thread = threading.Thread(target=self._run, name="write-loop", daemon=True)
         self._thread.start()
+        self._tick()
 
     def submit(self, command: Command[Reply]) -> asyncio.Future[Reply]:
         """Return the command's reply, which is ready only once it is committed."""
@@ -49,14 +50,19 @@ class WriteLoop:
         self._arrival.set()
         await asyncio.to_thread(self._thread.join)
 
+    def _tick(self) -> None:
+        # Ticks come from the event loop, so the lease clock stops while no heartbeat can be heard.
+        self._arrival.set()
+        self._event_loop.call_later(TICK_SECONDS, self._tick)
+
     def _run(self) -> None:
         while not self._stopping:
             self._arrival.clear()
             taken = [self._pending.popleft() for _ in range(min(len(self._pending), BATCH_SIZE))]
             committed = self._committer.commit([command for command, _ in taken])
             self._event_loop.call_soon_threadsafe(self._deliver, [reply for _, reply in taken], committed)
-            if not self._pending:
-                self._arrival.wait(TICK_SECONDS)
+            if not self._pending and not self._stopping:
+                self._arrival.wait()
 
     def _deliver(self, futures: list[asyncio.Future[Any]], committed: Committed) -> None:
         # Listeners hear of the commit even if the caller has hung up.

@@ -1,13 +1,14 @@
 """Asking for a lease, and withdrawing the request."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from lockd.rules import limits, queue, text, transitions, wording
+from lockd.rules import claims, limits, queue, text, transitions, wording
 from lockd.rules.errors import Invalid, NotHeld, QueueFull
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Blocker, Claim, Expiry, Letter, Outcome, Run, State
+from lockd.rules.model import Blocker, Expiry, Letter, Outcome, Run, State
 from lockd.rules.turn import Command, Needs, Turn
 
 
@@ -15,6 +16,7 @@ class Answer(StrEnum):
     GRANTED = "granted"
     WAITING = "waiting"
     REFUSED = "refused"
+    SKIPPED = "skipped"
 
 
 class Acquired(NamedTuple):
@@ -37,6 +39,9 @@ class Acquire(Command[Acquired]):
     on_expiry: str | None = None
     wait_seconds: float = 0
     poll_seconds: float = 0
+    writes: Sequence[str] = ()
+    reads: Sequence[str] = ()
+    once: str | None = None
     params: dict[str, str] = field(default_factory=dict)
     user: str = ""
     host: str = ""
@@ -46,7 +51,8 @@ class Acquire(Command[Acquired]):
         self.name, self.name_key = text.identifier("name", self.name)
         self.guid, self.guid_key = text.identifier("GUID", self.guid)
         self.request_id = text.request_id(self.request_id)
-        self.claims = (Claim(self.name, self.name_key),)
+        self.claims = claims.requested(self.name, self.writes, self.reads, self.once)
+        self.once = self.once and text.identifier("once key", self.once)[0]
         self.params = text.params(self.params)
         self.user = text.note(self.user, limits.NAME_CHARACTERS)
         self.host = text.note(self.host, limits.NAME_CHARACTERS)
@@ -62,19 +68,25 @@ class Acquire(Command[Acquired]):
         needs.requests.add(self.request_id)
         if not self.supervised:
             needs.guid_runs.add((self.name_key, self.guid_key, None))
+        if self.once:
+            needs.successes.add(self.claims[-1].key)
 
     def apply(self, turn: Turn) -> Acquired:
         if self.request_id in turn.past.requests:
             return self._repeat(turn)
         last = None if self.supervised else turn.last_run(self.name_key, self.guid_key)
-        if last is None:
-            return self._open(turn, queue.LAST)
-        if self.attempt < last.attempt:
+        if last and self.attempt < last.attempt:
             raise NotHeld(
                 f"attempt {self.attempt} is out of date: {wording.label(last)} is attempt {last.attempt}"
             )
+        if last and last.state is not State.ENDED and self.attempt == last.attempt:
+            return self._join(turn, last)
+        if self.once and (success := turn.past.successes.get(self.claims[-1].key)):
+            return _refused(turn, transitions.skip(turn, self._new_run(turn), success))
+        if last is None:
+            return self._open(turn, queue.LAST)
         if last.state is not State.ENDED:
-            return self._join(turn, last) if self.attempt == last.attempt else self._supersede(turn, last)
+            return self._supersede(turn, last)
         may_retry = last.status is Letter.ABORTED or last.outcome is Outcome.FAILED
         if may_retry or self.restart or self.attempt > last.attempt:
             return self._open(turn, queue.LAST)
@@ -85,12 +97,11 @@ class Acquire(Command[Acquired]):
         if blockers and self.wait_seconds:
             self._require_room_in_queue(turn.ledger)
         run = self._new_run(turn)
-        turn.remember(self.request_id, run)
         if not blockers:
             return Acquired(Answer.GRANTED, transitions.start(turn, run))
         if self.wait_seconds:
             return _waiting(turn, transitions.enqueue(turn, run, self.wait_seconds))
-        return _refused(turn, transitions.end(turn, run, Outcome.BUSY, transitions.BUSY))
+        return _refused(turn, transitions.refuse(turn, run, Outcome.BUSY))
 
     def _repeat(self, turn: Turn) -> Acquired:
         run = turn.run_of_request(self.request_id)
@@ -101,7 +112,7 @@ class Acquire(Command[Acquired]):
         if run.state is State.WAITING:
             run = transitions.keep_waiting(turn, run, self.wait_seconds)
         if run.state is State.WAITING:
-            return _waiting(turn, run)
+            return _waiting(turn, run) if self.wait_seconds else _refused(turn, run)
         if run.holds:
             return _granted(turn, run)
         if run.status is Letter.ABORTED:
@@ -110,17 +121,22 @@ class Acquire(Command[Acquired]):
 
     def _join(self, turn: Turn, run: Run) -> Acquired:
         """Another step of the same plan got here first, and this one shares its run."""
-        if run.state is State.WAITING:
-            # Not remembered: if the first step gives up, this one's next repeat queues by itself.
-            return _waiting(turn, run) if self.wait_seconds else _refused(turn, run)
+        if not queue.covers(run.claims, self.claims):
+            raise Invalid(
+                f"{wording.label(run)} was acquired with other --write, --read or --once options. "
+                "A run gets all its names at its start, so give them in the first acquire"
+            )
+        if not run.holds and not self.wait_seconds:
+            # This gets no row of its own: the plan's one run is waiting, and will get one.
+            return _refused(turn, run)
         turn.remember(self.request_id, run)
-        return _granted(turn, self._with_terms(run))
+        if run.holds:
+            return _granted(turn, self._with_terms(run))
+        return _waiting(turn, transitions.share_wait(turn, self._with_terms(run), self.wait_seconds))
 
     def _supersede(self, turn: Turn, older: Run) -> Acquired:
         # A retry of the plan carries on with what the plan held, rather than queue behind its own waiters.
-        inherits = older.holds and {claim.key for claim in self.claims} <= {
-            claim.key for claim in older.claims
-        }
+        inherits = older.holds and queue.covers(older.claims, self.claims)
         transitions.end(turn, older, Outcome.SUPERSEDED, f"Superseded by attempt {self.attempt}")
         return self._open(turn, queue.FIRST if inherits else queue.LAST)
 
@@ -133,6 +149,7 @@ class Acquire(Command[Acquired]):
             guid_key=self.guid_key,
             attempt=self.attempt,
             claims=self.claims,
+            once=self.once,
             params=self.params,
             user=self.user,
             host=self.host,
@@ -143,6 +160,7 @@ class Acquire(Command[Acquired]):
             expiry_chosen=False,
             requested_at=turn.wall,
         )
+        turn.remember(self.request_id, run)
         return self._with_terms(run)
 
     def _with_terms(self, run: Run) -> Run:
@@ -155,7 +173,7 @@ class Acquire(Command[Acquired]):
 
     def _require_room_in_queue(self, ledger: Ledger) -> None:
         for claim in self.claims:
-            if len(ledger.line(claim.key).waiters) >= limits.WAITERS_PER_NAME:
+            if ledger.line(claim.key).waiting() >= limits.WAITERS_PER_NAME:
                 raise QueueFull(
                     f"the queue for {claim.name} is at its limit of {limits.WAITERS_PER_NAME:,} waiters"
                 )
@@ -182,8 +200,8 @@ class Cancel(Command[Cancelled]):
         run = turn.run_of_request(self.request_id)
         if run is None or run.state is State.ENDED:
             return Cancelled(run)
-        if run.state is State.RUNNING and not run.supervised:
-            # Other steps of the plan may already be working under this lease.
+        if run.joined or (run.state is State.RUNNING and not run.supervised):
+            # Other steps of the plan may be waiting for this lease, or working under it.
             return Cancelled(run)
         return Cancelled(transitions.end(turn, run, Outcome.CANCELLED, "Cancelled before it started"))
 
@@ -203,8 +221,12 @@ def _waiting(turn: Turn, run: Run) -> Acquired:
 
 
 def _refused(turn: Turn, run: Run) -> Acquired:
+    if run.outcome is Outcome.SKIPPED:
+        return Acquired(Answer.SKIPPED, run, f"skipped {run.name}. {run.description.removeprefix('Abort. ')}")
     blockers = queue.blockers(turn.ledger, run.claims, run.id)
-    lines = [] if run.outcome in (Outcome.BUSY, None) and blockers else [wording.ended(run) + "."]
+    lines = (
+        [] if run.outcome in (Outcome.BUSY, Outcome.PAUSED, None) and blockers else [wording.ended(run) + "."]
+    )
     if blockers:
         lines.append(wording.busy(run.name, blockers, turn.wall))
     return Acquired(Answer.REFUSED, run, "\n".join(lines), blockers=blockers)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lockd.rules import limits, text, transitions, wording
+from lockd.rules import text, transitions, wording
+from lockd.rules.admin import AdminCommand
 from lockd.rules.errors import NotHeld
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Outcome, Run, State
-from lockd.rules.turn import Command, Needs, Turn
+from lockd.rules.model import Expiry, Outcome, Run, State
+from lockd.rules.turn import Needs, Turn
 from lockd_client.durations import format_duration
 
 
@@ -17,23 +18,17 @@ class Released(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class ForceRelease(Command[Released]):
-    request_id: str = ""
-    name: str = ""
+class ForceRelease(AdminCommand[Released]):
     run_id: int = 0
     reason: str = ""
     now: bool = False
-    user: str = ""
-    host: str = ""
 
     def __post_init__(self) -> None:
-        self.name, self.name_key = text.identifier("name", self.name)
-        self.request_id = text.request_id(self.request_id)
-        admin = text.note(wording.caller(self.user, self.host), limits.NAME_CHARACTERS)
-        self.detail = f"Force-released by {admin}: {text.reason(self.reason)}"
+        super().__post_init__()
+        self.detail = f"Force-released by {self.admin}: {text.reason(self.reason)}"
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.requests.add(self.request_id)
+        super().declare(needs, ledger)
         needs.run_ids.add(self.run_id)
 
     def apply(self, turn: Turn) -> Released:
@@ -47,7 +42,9 @@ class ForceRelease(Command[Released]):
         return Released(
             run,
             f"{wording.label(run)} is still heartbeating, and has been told to stop. The name passes on when "
-            f"it has stopped, or after {format_duration(run.ttl_seconds)} of silence. --now does not wait.",
+            f"it has stopped, or after {format_duration(run.ttl_seconds)} of silence. --now does not wait."
+            + " It is under `hold`, so if it falls silent its work may go on."
+            * (run.on_expiry is Expiry.HOLD),
         )
 
     def _release(self, turn: Turn, run: Run) -> Run:

@@ -85,34 +85,45 @@ class _Ending(HolderCommand[Ended]):
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         super().declare(needs, ledger)
-        needs.requests.add(self.request_id)
+        if self.token is None:
+            needs.requests.add(self.request_id)
 
-    def _ended_by_earlier_try(self, turn: Turn) -> Run | None:
-        # The GUID may have a newer run by now, which a retry must not end.
+    def _target(self, turn: Turn) -> Run:
+        """Return the run to end. A retry gets what the first try got, even if the GUID has moved on."""
+        if self.token is not None:
+            return self.own_run(turn)
+        if self.request_id not in turn.past.requests:
+            turn.remember(self.request_id)
+            turn.remember(self.request_id, self.own_run(turn))
         run = turn.run_of_request(self.request_id)
-        if run and (
-            run.state is not State.ENDED or (run.name_key, run.guid_key) != (self.name_key, self.guid_key)
-        ):
-            raise Invalid("this request_id was used for another call")
+        if run is None:
+            raise NotHeld(f"{self.name} had no such run when this request first arrived")
+        if (run.name_key, run.guid_key) != (self.name_key, self.guid_key):
+            raise Invalid("this request_id was used for another name or GUID")
         return run
 
     def _end(self, turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:
-        turn.remember(self.request_id, run)
-        return transitions.end(turn, run._replace(exit_code=self.exit_code), outcome, detail)
+        return transitions.end(
+            turn, run._replace(exit_code=self.exit_code, ending_request=self.request_id), outcome, detail
+        )
+
+    def _answer(self, run: Run) -> Ended:
+        changed = run.ending_request == self.request_id
+        return Ended(
+            run, changed, wording.ended(run) if changed else f"nothing changed: {wording.ended(run)}"
+        )
 
 
 @dataclass(kw_only=True)
 class Complete(_Ending):
     def apply(self, turn: Turn) -> Ended:
-        run = self._ended_by_earlier_try(turn)
-        if run is None:
-            run = self.own_run(turn)
-            if run.outcome is Outcome.COMPLETE:
-                return Ended(run, False, f"{wording.label(run)} was already complete")
-            run = self._end(turn, _require_running(run), Outcome.COMPLETE)
+        is_retry = self.request_id in turn.past.requests
+        run = self._target(turn)
+        if run.state is State.RUNNING and not is_retry:
+            run = self._end(turn, run, Outcome.COMPLETE)
         if run.outcome is not Outcome.COMPLETE:
-            raise NotHeld(wording.ended(run))
-        return Ended(run, True, wording.ended(run))
+            raise NotHeld(wording.ended(run) if run.ended_at else f"{wording.label(run)} had not started")
+        return self._answer(run)
 
 
 @dataclass(kw_only=True)
@@ -120,19 +131,15 @@ class Fail(_Ending):
     reason: str = ""
 
     def apply(self, turn: Turn) -> Ended:
-        run = self._ended_by_earlier_try(turn)
-        if run is None:
-            try:
-                run = self.own_run(turn)
-            except NotHeld as not_held:
-                return Ended(None, False, f"nothing changed: {not_held}")
-            if run.state is State.ENDED:
-                return Ended(run, False, f"nothing changed: {wording.ended(run)}")
-            if run.state is State.RUNNING:
-                run = self._end(turn, run, Outcome.FAILED, text.note(self.reason))
-            else:
-                run = self._end(turn, run, Outcome.CANCELLED, "The plan failed while it waited")
-        return Ended(run, True, wording.ended(run))
+        try:
+            run = self._target(turn)
+        except NotHeld as not_held:
+            return Ended(None, False, f"nothing changed: {not_held}")
+        if run.state is State.RUNNING:
+            run = self._end(turn, run, Outcome.FAILED, text.note(self.reason))
+        elif run.state is not State.ENDED:
+            run = self._end(turn, run, Outcome.CANCELLED, "The plan failed while it waited")
+        return self._answer(run)
 
 
 def _require_running(run: Run) -> Run:

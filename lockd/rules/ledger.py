@@ -1,22 +1,42 @@
-"""The live runs, indexed for the questions that the rules ask."""
+"""The live runs and the settings, indexed for the questions that the rules ask."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lockd.rules.model import Run, State
+from lockd.rules.settings import Settings
 
 
 @dataclass(slots=True)
 class Line:
     """The runs that hold one name, and those that wait for it in order of arrival."""
 
-    holders: dict[int, Run] = field(default_factory=dict)
-    waiters: dict[int, Run] = field(default_factory=dict)
+    writers: dict[int, Run] = field(default_factory=dict)
+    readers: dict[int, Run] = field(default_factory=dict)
+    waiting_writers: dict[int, Run] = field(default_factory=dict)
+    waiting_readers: dict[int, Run] = field(default_factory=dict)
+    _waiting_ids: tuple[list[int], list[int]] | None = None
+
+    def put(self, run: Run, shared: bool) -> None:
+        waiting = self.waiting()
+        _keep_if(run.holds, self.readers if shared else self.writers, run)
+        _keep_if(run.state is State.WAITING, self.waiting_readers if shared else self.waiting_writers, run)
+        if waiting != self.waiting():
+            self._waiting_ids = None
+
+    def waiting_ids(self) -> tuple[list[int], list[int]]:
+        """Return the writers' and the readers'. Kept, since `status` asks once for every waiter."""
+        self._waiting_ids = self._waiting_ids or (list(self.waiting_writers), list(self.waiting_readers))
+        return self._waiting_ids
+
+    def waiting(self) -> int:
+        return len(self.waiting_writers) + len(self.waiting_readers)
 
 
 class Ledger:
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
+    def __init__(self, runs: Iterable[Run] = (), settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
         self.runs: dict[int, Run] = {}
         self._lines: dict[str, Line] = {}
         self._by_guid: dict[tuple[str, str], dict[int, Run]] = {}
@@ -35,15 +55,17 @@ class Ledger:
             del self._by_guid[guid]
         for claim in run.claims:
             line = self._lines[claim.key] = self.line(claim.key)
-            _keep_if(run.holds, line.holders, run)
-            _keep_if(run.state is State.WAITING, line.waiters, run)
-            if not line.holders and not line.waiters:
+            line.put(run, claim.shared)
+            if not (line.writers or line.readers or line.waiting()):
                 del self._lines[claim.key]
         if run.deadline is not None:
             self._next_due = min(self._next_due, run.deadline)
 
     def line(self, key: str) -> Line:
         return self._lines.get(key) or Line()
+
+    def contested(self) -> list[str]:
+        return [key for key, line in self._lines.items() if line.waiting()]
 
     def of_guid(self, name_key: str, guid_key: str) -> Iterable[Run]:
         return self._by_guid.get((name_key, guid_key), {}).values()

@@ -4,6 +4,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+# Names cannot hold control characters, so keys built with these never meet a name.
+ONCE_SEPARATOR = "\n"
+_SLOT_SEPARATOR = "\t"
+
 
 class State(StrEnum):
     WAITING = "waiting"
@@ -29,6 +33,8 @@ class Outcome(StrEnum):
     TIMED_OUT = "timed_out"
     CANCELLED = "cancelled"
     LAPSED = "lapsed"
+    PAUSED = "paused"
+    SKIPPED = "skipped"
 
 
 class Expiry(StrEnum):
@@ -41,8 +47,13 @@ class Claim(NamedTuple):
 
     name: str
     key: str
+    shared: bool = False
     # Which of the name's places the run holds. The database refuses two claims in one place.
     slot: int | None = None
+
+    @property
+    def is_once_key(self) -> bool:
+        return ONCE_SEPARATOR in self.key
 
 
 class Run(NamedTuple):
@@ -55,6 +66,7 @@ class Run(NamedTuple):
     guid_key: str
     attempt: int
     claims: tuple[Claim, ...]
+    once: str | None
     params: dict[str, str]
     user: str
     host: str
@@ -76,14 +88,65 @@ class Run(NamedTuple):
     # On the lease clock: when silence has consequences, and when a waiter gives up.
     deadline: float | None = None
     wait_ends: float | None = None
+    # Several steps of the plan wait on it, so none of them alone can withdraw it.
+    joined: bool = False
     stale: bool = False
     stop_reason: str | None = None
     leftovers: str | None = None
     exit_code: int | None = None
+    ending_request: str | None = None
 
     @property
     def holds(self) -> bool:
         return self.state is State.RUNNING or self.state is State.OFFERED
+
+    @property
+    def writes(self) -> list[str]:
+        return [claim.name for claim in self.claims[1:] if not claim.shared and not claim.is_once_key]
+
+    @property
+    def reads(self) -> list[str]:
+        return [claim.name for claim in self.claims if claim.shared]
+
+    @property
+    def fence_keys(self) -> list[str]:
+        # Holders that share a name under a limit must not fence each other out, so each slot has a key.
+        return [
+            f"{claim.key}{_SLOT_SEPARATOR}{claim.slot}" if claim.slot else claim.key
+            for claim in self.claims
+            if claim.slot is not None and not claim.is_once_key
+        ]
+
+
+class Success(NamedTuple):
+    """The completion of a period's work. It outlives its run."""
+
+    key: str
+    run_id: int
+    completed_at: datetime
+
+
+class Job(NamedTuple):
+    name: str
+    name_key: str
+    limit: int = 1
+
+
+class Pause(NamedTuple):
+    name: str
+    name_key: str
+    prefix: bool
+    reason: str
+    paused_by: str
+    paused_at: datetime
+    until: datetime | None
+
+    def covers(self, key: str) -> bool:
+        return covers(self.name_key, self.prefix, key)
+
+
+def covers(pattern: str, is_prefix: bool, key: str) -> bool:
+    return key.startswith(pattern) if is_prefix else key == pattern
 
 
 class Event(NamedTuple):
@@ -98,8 +161,11 @@ class Event(NamedTuple):
     guid: str | None = None
     token: int | None = None
     status: Letter | None = None
+    # The event concerns every name that starts with its own.
+    prefix: bool = False
 
 
 class Blocker(NamedTuple):
     name: str
-    run: Run
+    run: Run | None = None
+    pause: Pause | None = None

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from lockd.rules import limits, queue, text, wording
+from lockd.rules import claims, limits, queue, text, wording
 from lockd.rules.errors import Invalid, NotHeld
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Blocker, Claim, Event, Letter, Run, State
+from lockd.rules.model import Blocker, Claim, Event, Letter, Pause, Run, State, Success, covers
+
+_LETTERS = {letter.name: letter.value for letter in Letter}
 
 
 class Availability(NamedTuple):
@@ -29,6 +31,27 @@ class Check:
         blockers = queue.blockers(ledger, [Claim(self.name, self.name_key)], queue.LAST)
         message = wording.busy(self.name, blockers, now) if blockers else f"{self.name} is free"
         return Availability(not blockers, message, blockers)
+
+
+class Verdict(NamedTuple):
+    succeeded: bool
+    message: str
+
+
+@dataclass(kw_only=True)
+class Succeeded:
+    name: str = ""
+    once: str = ""
+    poll_seconds: float = 0
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = text.identifier("name", self.name)
+        self.claim = claims.once_claim(self.name, self.once)
+
+    def answer(self, success: Success | None) -> Verdict:
+        if success is None:
+            return Verdict(False, f"{self.claim.name} has not succeeded")
+        return Verdict(True, f"{self.claim.name} succeeded in run {success.run_id}")
 
 
 class Found(NamedTuple):
@@ -68,6 +91,7 @@ class Waiter(NamedTuple):
 class Snapshot(NamedTuple):
     runs: list[Run]
     waiters: list[Waiter]
+    pauses: list[Pause]
     now: datetime
 
 
@@ -86,7 +110,12 @@ class Status(_OneNameOrAll):
             for run in runs
             if run.state is not State.RUNNING
         ]
-        return Snapshot([run for run in runs if run.state is State.RUNNING], waiters, now)
+        pauses = [
+            pause
+            for pause in ledger.settings.pauses.values()
+            if self.name_key is None or pause.covers(self.name_key)
+        ]
+        return Snapshot([run for run in runs if run.state is State.RUNNING], waiters, pauses, now)
 
 
 class Page(NamedTuple):
@@ -105,7 +134,9 @@ class History(_OneNameOrAll):
     def __post_init__(self) -> None:
         super().__post_init__()
         limits.require_between("the page size", self.page_size, 1, limits.PAGE_SIZE)
-        self.statuses = sorted({status.strip().upper() for status in self.statuses})
+        self.statuses = sorted(
+            {_LETTERS.get(word := status.strip().upper(), word) for status in self.statuses}
+        )
         if not set(self.statuses) <= set(Letter):
             raise Invalid("a status must be R, C, F or A")
         self.before = _parse_page_token(self.page_token) if self.page_token else None
@@ -137,4 +168,6 @@ class Watch(_OneNameOrAll):
     poll_seconds: float = 0
 
     def wants(self, event: Event) -> bool:
-        return self.name_key is None or self.name_key in event.name_keys
+        return self.name_key is None or any(
+            covers(key, event.prefix, self.name_key) for key in event.name_keys
+        )

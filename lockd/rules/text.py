@@ -15,19 +15,15 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _KEY_BYTES = 4 * limits.NAME_CHARACTERS
 
 _SECRET_ANYWHERE = re.compile(r"passw(or)?d|passphrase|pwd|secret|credential|(api|access|private)_?key")
-_SECRET_WORD = re.compile(r"(^|_)(pass|pw|auth|authorization|[a-z]*token|(pg|db)pass)\d*($|_)")
+_SECRET_WORD = re.compile(r"(^|_)(pass|pw|auth|authorization|[a-z]{0,12}token|(pg|db)pass)\d*($|_)")
 # A bare KEY is a secret, but a warehouse is full of DATE_KEY and PARTITION_KEY.
 _SECRET_KEY = re.compile(r"(^|(^|_)(account|app|aws|encryption|license|master|sas|sign(ing)?|ssh)_)key$")
-_EMBEDDED_SECRETS = (
-    # scheme://user:password@host. Real passwords hold an unescaped @ or /, so take the last @.
-    re.compile(r"(://[^\s:/]*:)\S+(?=@)"),
-    # jdbc:oracle:thin:user/password@host
-    re.compile(r"(?i)(jdbc:oracle:\w+:[^\s/@]+/)\S+(?=@)"),
-    # password=... in a query string, a connection string or JSON.
-    re.compile(
-        r"""(?i)((?:passw(?:or)?d|pwd|secret|token|api[_-]?key|\bsig)(?:\s*=|["']\s*:)\s*)"""
-        r"""("[^"]*"|'[^']*'|\{[^}]*\}|[^\s;&]+)"""
-    ),
+# What precedes the password in scheme://user:password@host, and in Oracle's user/password@host.
+_LOGIN = re.compile(r"://[^:/]*:|(?:^|[:=])[\w$#]+/")
+# password=... in a query string, a connection string or JSON.
+_ASSIGNED_SECRET = re.compile(
+    r"""(?i)((?:passw(?:or)?d|pwd|secret|token|api[_-]?key|\bsig)(?:\s?=|["']\s?:)\s*)"""
+    r"""("[^"]*"?|'[^']*'?|\{[^}]*\}?|[^\s;&]+)"""
 )
 
 
@@ -55,11 +51,13 @@ def request_id(typed: str) -> str:
 
 def note(typed: str, most: int = limits.NOTE_CHARACTERS) -> str:
     """Return free text as one line, with passwords masked, cut and marked if it is too long."""
-    # The patterns are quadratic at worst, so they see only what can matter to the part that is kept.
-    text = _CONTROL.sub(" ", typed.strip()[: 4 * most])
-    for pattern in _EMBEDDED_SECRETS:
-        text = pattern.sub(rf"\g<1>{MASK}", text)
-    if len(text) > most or len(typed.strip()) > 4 * most:
+    # Masking looks well past the cut, which could otherwise part a password from the @ that betrays it.
+    text = _CONTROL.sub(" ", typed.strip()[: 2 * most])
+    if "@" in text:
+        text = " ".join(map(_mask_login, text.split(" ")))
+    if "=" in text or ":" in text:
+        text = _ASSIGNED_SECRET.sub(rf"\g<1>{MASK}", text)
+    if len(text) > most or len(typed.strip()) > 2 * most:
         return text[: most - len(CUT_MARK)] + CUT_MARK
     return text
 
@@ -82,6 +80,13 @@ def params(typed: Mapping[str, str]) -> dict[str, str]:
     if "" in stored:
         raise Invalid("a parameter's name is empty")
     return dict(sorted(stored.items()))
+
+
+def _mask_login(word: str) -> str:
+    # Real passwords hold an unescaped @ or /, so everything up to the last @ goes.
+    before, _, host = word.rpartition("@")
+    login = _LOGIN.search(before)
+    return f"{before[: login.end()]}{MASK}@{host}" if login else word
 
 
 def _suggests_secret(name: str) -> bool:

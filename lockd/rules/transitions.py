@@ -8,16 +8,15 @@ Invariants:
 2. A token is issued once, on becoming RUNNING, and is above every earlier token.
 3. An ENDED run never changes.
 4. Silence frees a RUNNING run's names only if its policy is `release` or an admin asked for it.
-5. Every change but the push of a deadline has an event.
+5. Every change but a renewal has an event.
 6. After `offer_turns`, no waiter is left that has nothing in its way.
+7. No live run has a once key that has succeeded.
 """
 
 from lockd.rules import limits, queue
-from lockd.rules.model import Expiry, Letter, Outcome, Run, State
+from lockd.rules.model import Expiry, Letter, Outcome, Run, State, Success
 from lockd.rules.turn import Turn
 from lockd_client.durations import format_duration
-
-BUSY = "Currently another batch running"
 
 
 def enqueue(turn: Turn, run: Run, wait_seconds: float) -> Run:
@@ -26,9 +25,17 @@ def enqueue(turn: Turn, run: Run, wait_seconds: float) -> Run:
 
 def keep_waiting(turn: Turn, run: Run, wait_seconds: float) -> Run:
     assert run.wait_ends is not None
+    if run.joined:
+        return turn.put(_waiting(turn, run, run.wait_ends))
     if wait_seconds <= 0:
         return _time_out(turn, run)
     return turn.put(_waiting(turn, run, min(run.wait_ends, turn.clock + wait_seconds)))
+
+
+def share_wait(turn: Turn, run: Run, wait_seconds: float) -> Run:
+    """Keep the run in the queue for as long as the most patient of its steps will wait."""
+    assert run.wait_ends is not None
+    return turn.put(_waiting(turn, run._replace(joined=True), max(run.wait_ends, turn.clock + wait_seconds)))
 
 
 def offer_turns(turn: Turn) -> None:
@@ -39,7 +46,7 @@ def offer_turns(turn: Turn) -> None:
         if not queue.blockers(turn.ledger, run.claims, run.id):
             offered = run._replace(
                 state=State.OFFERED,
-                claims=queue.seat(run.claims),
+                claims=queue.seat(turn.ledger, run.claims),
                 description="Waiting: its turn has come",
                 deadline=turn.clock + limits.OFFER_SECONDS,
             )
@@ -54,7 +61,7 @@ def start(turn: Turn, run: Run) -> Run:
         state=State.RUNNING,
         status=Letter.RUNNING,
         description="Running",
-        claims=run.claims if run.holds else queue.seat(run.claims),
+        claims=run.claims if run.holds else queue.seat(turn.ledger, run.claims),
         token=token,
         started_at=turn.wall,
         heartbeat_at=turn.wall,
@@ -98,7 +105,22 @@ def end(turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:
         deadline=None,
         stale=False,
     )
-    return turn.put(ended, outcome)
+    turn.put(ended, outcome)
+    if outcome is Outcome.COMPLETE and run.once:
+        _record_success(turn, ended)
+    return ended
+
+
+def skip(turn: Turn, run: Run, success: Success) -> Run:
+    return end(turn, run, Outcome.SKIPPED, f"Already done: run {success.run_id} completed {run.once}")
+
+
+def refuse(turn: Turn, run: Run, outcome: Outcome, afterword: str = "") -> Run:
+    paused = turn.ledger.settings.pauses_on(run.claims)
+    if paused and (pause := paused[0].pause):
+        outcome = Outcome.PAUSED if outcome is Outcome.BUSY else outcome
+        return end(turn, run, outcome, f"Paused by {pause.paused_by}: {pause.reason}{afterword}")
+    return end(turn, run, outcome, f"Currently another batch running{afterword}")
 
 
 def expire_due(turn: Turn) -> None:
@@ -115,6 +137,14 @@ def expire_due(turn: Turn) -> None:
             _put_described(turn, run._replace(stale=True, deadline=None), "stale")
 
 
+def _record_success(turn: Turn, run: Run) -> None:
+    success = Success(run.claims[-1].key, run.id, turn.wall)
+    turn.past.successes[success.key] = success
+    turn.new_successes.append(success)
+    for waiter in list(turn.ledger.line(success.key).waiting_writers.values()):
+        skip(turn, waiter, success)
+
+
 def _lease_deadline(turn: Turn, run: Run) -> float:
     # Another replica may move the clock one step the instant after this one commits. Adding
     # that step here lets a holder count on a whole TTL of real time.
@@ -128,13 +158,13 @@ def _waiting(turn: Turn, run: Run, wait_ends: float) -> Run:
 
 def _time_out(turn: Turn, run: Run) -> Run:
     waited = format_duration(round((turn.wall - run.requested_at).total_seconds()))
-    return end(turn, run, Outcome.TIMED_OUT, f"{BUSY}. Gave up after waiting {waited}")
+    return refuse(turn, run, Outcome.TIMED_OUT, f". Gave up after waiting {waited}")
 
 
 def _put_described(turn: Turn, run: Run, event: str | None) -> Run:
     notes = ["Running"]
     if run.stale:
-        notes.append(f"Stale: no heartbeat for {format_duration(run.ttl_seconds)}")
+        notes.append(f"Stale: silent past its TTL of {format_duration(run.ttl_seconds)}")
     if run.leftovers:
         notes.append(f"The command has ended, but left {run.leftovers}")
     if run.stop_reason:

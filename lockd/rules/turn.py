@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Event, Run
+from lockd.rules.model import Event, Job, Outcome, Pause, Run, Success
 
 Reply = TypeVar("Reply")
 
@@ -16,6 +16,7 @@ class Counters:
     last_run_id: int
     last_event: int
     last_token: int
+    settings_version: int
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Needs:
     run_ids: set[int] = field(default_factory=set)
     # (name key, GUID key, token). Without a token, the GUID's last run is meant.
     guid_runs: set[tuple[str, str, int | None]] = field(default_factory=set)
+    successes: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Past:
     # The run that each known request acted on, if any.
     requests: dict[str, int | None] = field(default_factory=dict)
     ended: dict[int, Run] = field(default_factory=dict)
+    successes: dict[str, Success] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,6 +53,9 @@ class Turn:
     created: set[int] = field(default_factory=set)
     events: list[Event] = field(default_factory=list)
     new_requests: dict[str, int | None] = field(default_factory=dict)
+    new_successes: list[Success] = field(default_factory=list)
+    changed_jobs: dict[str, Job] = field(default_factory=dict)
+    pauses_changed: bool = False
     # Keys of the names whose waiters may now have their turn.
     loosened: set[str] = field(default_factory=set)
 
@@ -64,22 +70,32 @@ class Turn:
         if run.ended_at:
             self.past.ended[run.id] = run
         if event:
-            self.counters.last_event += 1
+            keys = [claim.key for claim in run.claims if not claim.is_once_key]
+            about = (run.id, run.guid, run.token, run.status)
             self.events.append(
-                Event(
-                    number=self.counters.last_event,
-                    at=self.wall,
-                    kind=event,
-                    name=run.name,
-                    name_keys=[claim.key for claim in run.claims],
-                    description=run.description,
-                    run_id=run.id,
-                    guid=run.guid,
-                    token=run.token,
-                    status=run.status,
-                )
+                Event(self._next_event(), self.wall, event, run.name, keys, run.description, *about)
             )
         return run
+
+    def settings_changed(self, event: str, setting: Job | Pause, description: str) -> None:
+        self.counters.settings_version += 1
+        if isinstance(setting, Job):
+            self.changed_jobs[setting.name_key] = setting
+        else:
+            self.pauses_changed = True
+        self.loosened.update(self.ledger.contested())
+        prefix = isinstance(setting, Pause) and setting.prefix
+        self.events.append(
+            Event(
+                self._next_event(),
+                self.wall,
+                event,
+                setting.name,
+                [setting.name_key],
+                description,
+                prefix=prefix,
+            )
+        )
 
     def remember(self, request_id: str, run: Run | None = None) -> None:
         """Store a request with its effect, so that a retry cannot have a second one."""
@@ -102,9 +118,17 @@ class Turn:
         for run in self.ledger.of_guid(name_key, guid_key):
             if not run.supervised:
                 return run
-        # A refused `lockctl run` that borrowed the GUID says nothing about the plan.
-        ended = [run for run in self._ended_of(name_key, guid_key) if run.token or not run.supervised]
+        # A skip, or a refused `lockctl run` that borrowed the GUID, says nothing about the plan.
+        ended = [
+            run
+            for run in self._ended_of(name_key, guid_key)
+            if run.token or not (run.supervised or run.outcome is Outcome.SKIPPED)
+        ]
         return max(ended, key=lambda run: run.id, default=None)
+
+    def _next_event(self) -> int:
+        self.counters.last_event += 1
+        return self.counters.last_event
 
     def _ended_of(self, name_key: str, guid_key: str) -> list[Run]:
         return [

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
-from lockd.rules.model import Blocker, Run, State
+from lockd.rules.model import Blocker, Pause, Run, State
 from lockd_client.durations import format_age
 
 _BLOCKERS_NAMED = 10
@@ -30,9 +30,11 @@ def obstacles(blockers: Sequence[Blocker], now: datetime) -> str:
 
 
 def busy(name: str, blockers: Sequence[Blocker], now: datetime) -> str:
-    holders = [blocker.run for blocker in blockers if blocker.run.state is State.RUNNING]
-    advice = "Try again later, or queue with --wait."
-    if holders:
+    holders = [blocker.run for blocker in blockers if blocker.run and blocker.run.state is State.RUNNING]
+    advice = "Try again later, or start with --wait to queue."
+    if pause := blockers[0].pause:
+        advice += f" To lift the pause: {resume_command(pause)}"
+    elif holders:
         suspect = max(holders, key=lambda run: run.stale)
         advice += f" If run {suspect.id} is dead: {force_release_command(suspect.name, suspect.id)}"
     return f"{name} is busy: {obstacles(blockers, now)}.\n{advice}"
@@ -42,8 +44,24 @@ def force_release_command(name: str, run_id: int) -> str:
     return f"lockctl force-release {shlex.quote(name)} --run {run_id} --reason '...'"
 
 
+def resume_command(pause: Pause) -> str:
+    return f"lockctl resume {shlex.quote(pause.name)}{' --prefix' if pause.prefix else ''}"
+
+
+def scope(name: str, prefix: bool) -> str:
+    return f"every name starting with {name}" if prefix else name
+
+
+def paused(pause: Pause, now: datetime) -> str:
+    left = f" for another {format_age((pause.until - now).total_seconds())}" if pause.until else ""
+    return f"{scope(pause.name, pause.prefix)} is paused{left} by {pause.paused_by}: {pause.reason}"
+
+
 def _obstacle(blocker: Blocker, now: datetime) -> str:
     run = blocker.run
+    if run is None:
+        assert blocker.pause
+        return f"{blocker.name}: " * blocker.pause.prefix + paused(blocker.pause, now)
     who = f"run {run.id}" if run.name == blocker.name else label(run)
     who += f" ({caller(run.user, run.host)}{f', pid {run.pid}' if run.pid else ''}, GUID {run.guid})"
     if run.started_at is None:

@@ -47,6 +47,10 @@ def explain(error: DBAPIError) -> str:
 def parse_url(typed: str) -> URL:
     """Accept a PostgreSQL or SQLite URL, or the path of a SQLite file."""
     typed = typed.strip()
+    if "://" not in typed and ("=" in typed or ":" in typed):
+        raise DatabaseError(
+            "--db takes a URL such as postgresql://user@host/db, or the path of a SQLite file"
+        )
     try:
         url = make_url(typed) if "://" in typed else URL.create("sqlite", database=typed)
     except (ArgumentError, ValueError):

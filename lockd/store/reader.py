@@ -7,18 +7,19 @@ from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Event
 from lockd.rules.queries import Events, History, Page, Watch
-from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs
+from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings
 from lockd.store.schema import UtcTime, claims, clock, events, runs
 
 
 def live(connection: Connection, name_key: str | None) -> Ledger:
     """Load every live run, or those on one name together with all that could block them."""
     if name_key is None:
-        return Ledger(fetch_runs(connection, LIVE_RUNS))
+        return Ledger(fetch_runs(connection, LIVE_RUNS), fetch_settings(connection))
     on_name = select(claims.c.run_id).where(claims.c.name_key == name_key)
     their_names = select(claims.c.name_key).where(claims.c.run_id.in_(on_name))
     neighbours = select(claims.c.run_id).where(claims.c.name_key.in_(their_names))
-    return Ledger(fetch_runs(connection, ALL_RUNS.where(runs.c.id.in_(neighbours)).order_by(runs.c.id)))
+    query = ALL_RUNS.where(runs.c.id.in_(neighbours)).order_by(runs.c.id)
+    return Ledger(fetch_runs(connection, query), fetch_settings(connection))
 
 
 def history(connection: Connection, wanted: History) -> Page:

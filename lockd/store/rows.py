@@ -1,11 +1,13 @@
 """Records to rows and back."""
 
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
-from lockd.rules.model import Claim, Expiry, Letter, Outcome, Run, State
-from lockd.store.schema import claims, runs
+from lockd.rules.model import Claim, Expiry, Job, Letter, Outcome, Pause, Run, State, Success
+from lockd.rules.settings import Settings
+from lockd.store.schema import claims, jobs, pauses, runs, successes
 
 ALL_RUNS = select(*(runs.c[field] for field in Run._fields))
 LIVE_RUNS = ALL_RUNS.where(runs.c.id.in_(select(claims.c.run_id))).order_by(runs.c.id)
@@ -13,6 +15,18 @@ LIVE_RUNS = ALL_RUNS.where(runs.c.id.in_(select(claims.c.run_id))).order_by(runs
 
 def fetch_runs(connection: Connection, query: Select[Any], values: dict[str, Any] | None = None) -> list[Run]:
     return [_typed(Run._make(row)) for row in connection.execute(query, values)]
+
+
+def fetch_settings(connection: Connection) -> Settings:
+    return Settings(
+        (Job(**row) for row in connection.execute(select(jobs)).mappings()),
+        (Pause(**row) for row in connection.execute(select(pauses).order_by(pauses.c.paused_at)).mappings()),
+    )
+
+
+def fetch_successes(connection: Connection, keys: Collection[str]) -> dict[str, Success]:
+    rows = connection.execute(select(successes).where(successes.c.key.in_(keys))).mappings()
+    return {row["key"]: Success(**row) for row in rows}
 
 
 def run_row(run: Run, revision: int) -> dict[str, Any]:

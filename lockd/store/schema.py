@@ -47,6 +47,7 @@ clock = Table(
     Column("last_run_id", BigInteger, nullable=False),
     Column("last_event", BigInteger, nullable=False),
     Column("last_token", BigInteger, nullable=False),
+    Column("settings_version", BigInteger, nullable=False),
 )
 
 runs = Table(
@@ -61,6 +62,7 @@ runs = Table(
     Column("guid_key", Text, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("claims", JSON, nullable=False),
+    Column("once", Text),
     Column("params", JSON, nullable=False),
     Column("params_text", Text, nullable=False),
     Column("user", Text, nullable=False),
@@ -81,10 +83,12 @@ runs = Table(
     Column("heartbeat_at", UtcTime),
     Column("deadline", Double),
     Column("wait_ends", Double),
+    Column("joined", Boolean, nullable=False),
     Column("stale", Boolean, nullable=False),
     Column("stop_reason", Text),
     Column("leftovers", Text),
     Column("exit_code", Integer),
+    Column("ending_request", Text),
     Index("lockd_runs_by_revision", "revision"),
     Index("lockd_runs_by_guid", "name_key", "guid_key", "id"),
     Index("lockd_runs_by_name", "name_key", "started_at", "id"),
@@ -92,7 +96,7 @@ runs = Table(
     Index("lockd_runs_by_status", "status", "started_at", "id"),
 )
 
-# The claims of live runs only. A waiter's have no slot.
+# The claims of live runs only. Those of waiters and readers have no slot.
 claims = Table(
     "lockd_claims",
     metadata,
@@ -124,4 +128,34 @@ events = Table(
     Column("guid", Text),
     Column("token", BigInteger),
     Column("status", Text),
+    Column("prefix", Boolean, nullable=False),
+)
+
+successes = Table(
+    "lockd_successes",
+    metadata,
+    # Makes it impossible for a period's work to complete twice.
+    Column("key", Text, primary_key=True),
+    Column("run_id", BigInteger, nullable=False),
+    Column("completed_at", UtcTime, nullable=False),
+)
+
+jobs = Table(
+    "lockd_jobs",
+    metadata,
+    Column("name", Text, nullable=False),
+    Column("name_key", Text, primary_key=True),
+    Column("limit", Integer, nullable=False),
+)
+
+pauses = Table(
+    "lockd_pauses",
+    metadata,
+    Column("name", Text, nullable=False),
+    Column("name_key", Text, primary_key=True),
+    Column("prefix", Boolean, primary_key=True),
+    Column("reason", Text, nullable=False),
+    Column("paused_by", Text, nullable=False),
+    Column("paused_at", UtcTime, nullable=False),
+    Column("until", UtcTime),
 )

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Connection, Row, Table, bindparam, delete, insert, or_, select, update
 
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Run, State
+from lockd.rules.model import Outcome, Run, State
 from lockd.rules.turn import Counters, Needs, Past, Turn
 from lockd.store.database import Database
-from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, run_row
-from lockd.store.schema import claims, clock, events, requests, runs
+from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, fetch_successes, run_row
+from lockd.store.schema import claims, clock, events, jobs, pauses, requests, runs, successes
 
 _LOCK_CLOCK = select(clock).with_for_update()
 _RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known")).order_by(runs.c.id)
@@ -22,11 +23,13 @@ _ENDED_OF_GUID = ALL_RUNS.where(
     runs.c.guid_key == bindparam("guid_key"),
     runs.c.state == State.ENDED.value,
 ).order_by(runs.c.id.desc())
-_LAST_OF_GUID = _ENDED_OF_GUID.where(or_(runs.c.token.is_not(None), ~runs.c.supervised)).limit(1)
+_LAST_OF_GUID = _ENDED_OF_GUID.where(
+    or_(runs.c.token.is_not(None), ~runs.c.supervised & (runs.c.outcome != Outcome.SKIPPED.value))
+).limit(1)
 _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
 _FIXED_AT_REQUEST = (
-    *("id", "name", "name_key", "guid", "guid_key", "attempt", "params"),
+    *("id", "name", "name_key", "guid", "guid_key", "attempt", "once", "params"),
     *("user", "host", "pid", "supervised", "requested_at"),
 )
 _CHANGING = [field for field in Run._fields if field not in _FIXED_AT_REQUEST]
@@ -42,7 +45,7 @@ class Transaction:
     counters: Counters
     stored_clock: float
     revision: int
-    # What other replicas changed since this one last looked. None if that cannot be known.
+    # The runs that other replicas changed since this one last looked. None if anything may have changed.
     caught_up: list[Run] | None
 
     def recall(self, needs: Needs) -> Past:
@@ -57,17 +60,25 @@ class Transaction:
             values = {"name_key": name_key, "guid_key": guid_key, "token": token}
             found += fetch_runs(self.connection, _LAST_OF_GUID if token is None else _OF_TOKEN, values)
         past.ended = {run.id: run for run in found}
+        if needs.successes:
+            past.successes = fetch_successes(self.connection, needs.successes)
         return past
 
     def save(self, turn: Turn) -> None:
         self.revision += 1
         self._save_runs(turn)
         self._save_claims(turn)
-        if turn.events:
-            self.connection.execute(insert(events), [event._asdict() for event in turn.events])
-        if turn.new_requests:
-            rows = [{"id": request, "run_id": run_id} for request, run_id in turn.new_requests.items()]
-            self.connection.execute(insert(requests), rows)
+        self._insert(events, [event._asdict() for event in turn.events])
+        self._insert(
+            requests, [{"id": request, "run_id": run_id} for request, run_id in turn.new_requests.items()]
+        )
+        self._insert(successes, [success._asdict() for success in turn.new_successes])
+        if turn.changed_jobs:
+            self.connection.execute(delete(jobs).where(jobs.c.name_key.in_(turn.changed_jobs)))
+            self._insert(jobs, [job._asdict() for job in turn.changed_jobs.values()])
+        if turn.pauses_changed:
+            self.connection.execute(delete(pauses))
+            self._insert(pauses, [pause._asdict() for pause in turn.ledger.settings.pauses.values()])
         head = {"seconds": turn.clock, "revision": self.revision, **asdict(turn.counters)}
         self.connection.execute(update(clock), head)
 
@@ -79,8 +90,7 @@ class Transaction:
             else:
                 changing = {field: getattr(run, field) for field in _CHANGING}
                 updated.append({"run_id": run.id, "revision": self.revision, **changing})
-        if created:
-            self.connection.execute(insert(runs), created)
+        self._insert(runs, created)
         if updated:
             self.connection.execute(_UPDATE_RUN, updated)
 
@@ -96,8 +106,11 @@ class Transaction:
             if run
             for claim in run.claims
         ]
+        self._insert(claims, rows)
+
+    def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
         if rows:
-            self.connection.execute(insert(claims), rows)
+            self.connection.execute(insert(table), rows)
 
 
 class Writer:
@@ -109,23 +122,31 @@ class Writer:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._copy: tuple[Ledger, int] | None = None
+        self._last: Transaction | None = None
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        copy, self._copy = self._copy, None
+        last, self._last = self._last, None
         with self._database.writer.begin() as connection:
             head = connection.execute(_LOCK_CLOCK).one()
-            if copy is None or head.revision < copy[1]:
-                ledger, caught_up = Ledger(fetch_runs(connection, LIVE_RUNS)), None
-            else:
-                ledger, known = copy
-                caught_up = (
-                    fetch_runs(connection, _RUNS_SINCE, {"known": known}) if head.revision > known else []
-                )
-                for run in caught_up:
-                    ledger.put(run)
-            counters = Counters(head.last_run_id, head.last_event, head.last_token)
+            ledger, caught_up = _current_ledger(connection, head, last)
+            counters = Counters(**{counter.name: getattr(head, counter.name) for counter in fields(Counters)})
             transaction = Transaction(connection, ledger, counters, head.seconds, head.revision, caught_up)
             yield transaction
-        self._copy = (ledger, transaction.revision)
+        self._last = transaction
+
+
+def _current_ledger(
+    connection: Connection, head: Row[Any], last: Transaction | None
+) -> tuple[Ledger, list[Run] | None]:
+    if last is None or head.revision < last.revision:
+        return Ledger(fetch_runs(connection, LIVE_RUNS), fetch_settings(connection)), None
+    if head.revision == last.revision:
+        return last.ledger, []
+    changed = fetch_runs(connection, _RUNS_SINCE, {"known": last.revision})
+    for run in changed:
+        last.ledger.put(run)
+    if head.settings_version == last.counters.settings_version:
+        return last.ledger, changed
+    last.ledger.settings = fetch_settings(connection)
+    return last.ledger, None

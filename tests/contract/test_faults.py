@@ -2,12 +2,12 @@ import resource
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-from lockd_client import Busy, Client, Unavailable
+from lockd_client import Busy, Client, LeaseLost, Unavailable
 from tests.conftest import require
 from tests.harness.shell import finish
 from tests.harness.waiting import until
@@ -29,12 +29,20 @@ def test_a_lost_reply_makes_no_second_run(client, proxy, name):
     assert [(each.id, each.status) for each in client.history(name)] == [(run.id, "C")]
 
 
-def test_a_late_retry_of_fail_spares_the_restarted_plan(client, name):
-    client.acquire(name, guid="g")
-    fail = {"request_id": f"{name}-fail", "name": name, "guid": "g"}
-    client.transport.call("Fail", fail)
-    restarted = client.acquire(name, guid="g")
-    client.transport.call("Fail", fail)
+@pytest.mark.parametrize("method", ["Fail", "Complete"])
+@pytest.mark.parametrize("first_try_finds", ["running", "ended", "nothing"])
+def test_a_late_retry_of_an_ending_spares_the_restarted_plan(client, name, method, first_try_finds):
+    def send():
+        with suppress(LeaseLost):
+            client.transport.call(method, {"request_id": f"{name}-end", "name": name, "guid": "g"})
+
+    if first_try_finds != "nothing":
+        client.acquire(name, guid="g")
+    if first_try_finds == "ended":
+        client.complete(name, guid="g")
+    send()
+    restarted = client.acquire(name, guid="g", restart=True)
+    send()
     assert [run.id for run in client.status(name).runs] == [restarted.id]
 
 

@@ -6,7 +6,7 @@ from lockd_client import Busy
 from tests.harness.waiting import until
 
 
-def test_waiters_are_served_in_order_and_leave_other_names_prompt(client, name):
+def test_waiters_are_served_in_order_and_other_calls_go_through(client, name):
     served = []
 
     def work(number):
@@ -56,6 +56,21 @@ def test_parallel_steps_of_one_plan_share_one_place_and_one_run(client, name):
         assert len(client.status(name).waiters) == 1
         client.complete(name, guid="holder")
         assert len({step.result().token for step in steps}) == 1
+
+
+def test_steps_that_share_a_wait_outlast_an_impatient_one_but_not_the_plan(client, name):
+    client.acquire(name, guid="holder")
+    with ThreadPoolExecutor() as pool:
+        told = []
+        hasty = {"request_id": name, "name": name, "guid": "plan", "wait_seconds": 30}
+        client.transport.call("Acquire", hasty)
+        patient = pool.submit(client.acquire, name, guid="plan", wait=60, on_wait=told.append)
+        until(lambda: told)
+        assert client.transport.call("Acquire", {**hasty, "wait_seconds": 0}).fields["answer"] == "refused"
+        assert client.status(name).waiters
+        client.fail(name, guid="plan")
+        assert "The plan failed" in str(patient.exception())
+    assert not client.status(name).waiters
 
 
 def test_wait_returns_once_the_name_is_free(client, name):

@@ -6,6 +6,7 @@ from lockd.rules.acquire import Acquire, Cancel
 from lockd.rules.errors import Rejection
 from lockd.rules.force_release import ForceRelease
 from lockd.rules.holder import Complete, Fail, Heartbeat
+from tests.model.sharing import Sharing, period
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Times:
 class Judge:
     def __init__(self):
         self.times = Times()
+        self.sharing = Sharing()
         self.runs = {}
         self.last_event = 0
         self._last_token = 0
@@ -28,6 +30,7 @@ class Judge:
         self._run_of_request = {}
         self._released = set()
         self._asked = {}
+        self._seen = set()
 
     def observe(self, commands, replies, runs, events, letters):
         before, self.runs = self.runs, runs
@@ -44,6 +47,14 @@ class Judge:
         return self._asked[run.id]
 
     def _check_reply(self, command, reply, before):
+        first_try = getattr(command, "request_id", None) not in self._seen
+        self._seen.add(getattr(command, "request_id", None))
+        if (
+            isinstance(command, Complete | Fail)
+            and command.token is None
+            and getattr(reply, "changed", False)
+        ):
+            assert first_try or command.request_id in self._run_of_request, "6: a retry had a new effect"
         if isinstance(reply, Exception):
             assert isinstance(reply, Rejection), f"{command} crashed: {reply!r}"
             return
@@ -76,6 +87,9 @@ class Judge:
     def _check_event(self, event, exchanges):
         self.last_event += 1
         assert event.number == self.last_event, "2: a gap in the event log"
+        if event.run_id is None:
+            self.sharing.note_setting(event)
+            return
         run = self.runs[event.run_id]
         if event.kind == "queued":
             self._waiters.add(run.id)
@@ -93,6 +107,8 @@ class Judge:
 
     def _check_admission(self, run):
         assert self._fits(run, self._holders), "1: too many holders"
+        assert not self.sharing.is_paused(self._asked[run.id]), "started while paused"
+        assert period(self._asked[run.id]) not in self.sharing.done, "a period ran again"
         if not self._takes_over(run):
             assert self._fits(run, self._holders | self._ahead_of(run)), "a waiter was overtaken"
 
@@ -105,15 +121,25 @@ class Judge:
         return any(each.outcome == "superseded" and each.ended_at == run.requested_at for each in same_plan)
 
     def _ahead_of(self, run):
-        return {other for other in self._waiters if other < run.id}
+        return {
+            other
+            for other in self._waiters
+            if other < run.id and not self.sharing.is_paused(self._asked[other])
+        }
 
     def _fits(self, run, others):
-        return all(self.runs[other].name_key != run.name_key for other in others)
+        return self.sharing.fits(self._asked[run.id], [self._asked[other] for other in others])
 
     def _check_ending(self, run, exchanges):
         sent = [command for command, _ in exchanges]
+        if run.outcome == "complete" and run.once:
+            self.sharing.done.add(period(self._asked[run.id]))
         if run.outcome == "busy":
-            assert not self._fits(run, self._holders | self._waiters), "1: refused on a free name"
+            assert not self._fits(run, self._holders | self._ahead_of(run)), "1: refused on a free name"
+        elif run.outcome == "paused":
+            assert self.sharing.is_paused(self._asked[run.id]), "refused though not paused"
+        elif run.outcome == "skipped":
+            assert period(self._asked[run.id]) in self.sharing.done, "skipped though not done"
         elif run.outcome in ("complete", "failed"):
             kind = Complete if run.outcome == "complete" else Fail
             assert any(isinstance(each, kind) and _is_holder(each, run) for each in sent), (
@@ -145,7 +171,11 @@ class Judge:
         listed = [(run.id, run.status) for run in self.runs.values() if run.state in ("running", "ended")]
         assert letters == sorted(listed), "2: the status table differs"
         for run in map(self.runs.get, self._waiters):
-            assert not self._fits(run, self._holders | self._ahead_of(run)), "a waiter was left waiting"
+            request = self._asked[run.id]
+            may_go = self._fits(run, self._holders | self._ahead_of(run)) and not self.sharing.is_paused(
+                request
+            )
+            assert not may_go and period(request) not in self.sharing.done, "a waiter was left waiting"
         for run in map(self.runs.get, self._holders):
             if run.state == "running" and not run.stale:
                 silence = self.times.up_at_least - self._renewed[run.id].up_at_least

@@ -10,11 +10,14 @@ from lockd.rules import limits
 from lockd.rules.acquire import Acquire, Cancel
 from lockd.rules.force_release import ForceRelease
 from lockd.rules.holder import Complete, Fail, Heartbeat
+from lockd.rules.jobs import SetJob
+from lockd.rules.pauses import Resume, SetPause
 from tests.model.judge import Judge
 from tests.model.world import REPLICAS, World
 
-NAMES = ["a", "b"]
+NAMES = ["a", "b", "c"]
 names = st.sampled_from([*NAMES, "A "])
+other_names = st.sampled_from([[], [], [], ["a"], ["b"], ["c"], ["t"], ["t"], ["b", "a"]])
 guids = st.sampled_from(["x", "y", "z"])
 replicas = st.integers(0, REPLICAS - 1)
 picks = st.integers(0, 50)
@@ -41,10 +44,31 @@ class Service(RuleBasedStateMachine):
         restart=st.booleans(),
         ttl_seconds=st.sampled_from([None, 2, 4]),
         on_expiry=st.sampled_from([None, None, "hold"]),
-        wait_seconds=st.sampled_from([0, 3, 600]),
+        wait_seconds=st.sampled_from([0, 3, 600, 600]),
+        writes=other_names,
+        reads=other_names,
+        once=st.sampled_from([None, None, "k"]),
     )
     def acquire(self, route, **request):
         self.send(route, Acquire(request_id=next(self._ids), **request))
+
+    @rule(route=routes, name=st.sampled_from([*NAMES, "t"]), limit=st.integers(1, 3))
+    def set_limit(self, route, **request):
+        self.send(route, SetJob(request_id=next(self._ids), **request))
+
+    @rule(
+        route=routes,
+        name=st.sampled_from(["a", "t"]),
+        prefix=st.booleans(),
+        for_seconds=st.sampled_from([None, 2, 0, 0]),
+    )
+    def pause_or_resume(self, route, for_seconds, **request):
+        if for_seconds == 0:
+            self.send(route, Resume(request_id=next(self._ids), **request))
+        else:
+            self.send(
+                route, SetPause(request_id=next(self._ids), reason="r", for_seconds=for_seconds, **request)
+            )
 
     @precondition(lambda self: self.judge.runs)
     @rule(route=routes, pick=picks, kind=st.sampled_from([Heartbeat, Complete, Fail]), by_token=st.booleans())
@@ -118,6 +142,8 @@ class Service(RuleBasedStateMachine):
     def check_progress(self):
         """With the faults over and every holder finishing, each waiter runs and each name comes free."""
         self.send(0, None)
+        for name, prefix in list(self.judge.sharing.pauses):
+            self.commit(0, [Resume(request_id=next(self._ids), name=name, prefix=prefix)])
         waiting = {run.id for run in self.judge.runs.values() if run.state in ("waiting", "offered")}
         for _ in range(len(waiting) + 1):
             for run in self.judge.runs.values():
@@ -130,7 +156,7 @@ class Service(RuleBasedStateMachine):
                     )
         assert all(run.state == "ended" for run in self.judge.runs.values()), "progress: a run is stuck"
         served = (self.judge.runs[run_id] for run_id in waiting)
-        assert all(run.token or run.outcome in ("timed_out", "lapsed") for run in served), (
+        assert all(run.token or run.outcome in ("timed_out", "lapsed", "skipped") for run in served), (
             "progress: never served"
         )
         fresh = [Acquire(request_id=next(self._ids), name=name, guid="fresh") for name in NAMES]

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from lockd.rules import holder, transitions
+from lockd.rules import holder, queue, transitions
+from lockd.rules.acquire import Acquire
 from lockd.rules.clock import LeaseClock
-from lockd.rules.turn import Turn
+from lockd.rules.settings import Settings
 from lockd.store.database import Database, parse_url
 from tests.model.machine import Service
 
@@ -40,17 +41,32 @@ def clock_that_counts_downtime(self, stored, monotonic):
     return max(stored, monotonic)
 
 
+def blockers_that_ignore_the_queue(ledger, claims, place):
+    return REAL_BLOCKERS(ledger, claims, queue.FIRST)
+
+
+def apply_as_if_new(self, turn):
+    turn.past.requests.pop(self.request_id, None)
+    reply = REAL_APPLY(self, turn)
+    turn.new_requests.pop(self.request_id, None)
+    return reply
+
+
 def any_run_of_the_name(self, turn):
     return next(
         (run for run in turn.ledger.runs.values() if run.name_key == self.name_key), None
     ) or REAL_OWN_RUN(self, turn)
 
 
+REAL_BLOCKERS = queue.blockers
+REAL_APPLY = Acquire.apply
 REAL_OWN_RUN = holder.HolderCommand.own_run
 PLANTED_BUGS = {
     "5: downtime was counted": (LeaseClock, "read", clock_that_counts_downtime),
-    "6: one request, two runs|re-entered": (Turn, "remember", lambda *_: None),
+    "6: one request, two runs|re-entered": (Acquire, "apply", apply_as_if_new),
     "7: ended by a stranger": (holder.HolderCommand, "own_run", any_run_of_the_name),
+    "overtaken": (queue, "blockers", blockers_that_ignore_the_queue),
+    "started while paused": (Settings, "pauses_on", lambda *_: []),
     "left waiting": (transitions, "offer_turns", lambda _: None),
 }
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from lockctl import admin, exits, keep, queries, run, steps
+from lockctl import admin, exits, jobs, keep, queries, run, steps
 from lockctl.output import say
-from lockd_client import LockdError, Unavailable
+from lockd_client import LockdError
 
 
 class _Verbs(click.Group):
@@ -16,10 +16,8 @@ class _Verbs(click.Group):
         try:
             return super().invoke(context)
         except LockdError as error:
-            advice = (
-                "\nIs lockd running? LOCKD_ADDR says where to find it."
-                if isinstance(error, Unavailable)
-                else ""
+            advice = "\nIs lockd running? LOCKD_ADDR says where to find it." * str(error).endswith(
+                "connection refused"
             )
             say(f"{error}{advice}")
             sys.exit(exits.code_for(error))
@@ -43,6 +41,9 @@ class _Verbs(click.Group):
         queries.history,
         queries.watch,
         admin.force_release,
+        admin.pause,
+        admin.resume,
+        jobs.job,
     ],
 )
 @click.version_option("0.1.0")
@@ -55,5 +56,6 @@ def lockctl() -> None:
 
     \b
     Exit codes:
-      2 bad usage or input    69 lockd unreachable    75 busy    76 lease lost or not held
+      2 bad usage or input    69 lockd unreachable    73 already done
+      75 busy or paused       76 lease lost or not held
     """

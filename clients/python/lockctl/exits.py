@@ -1,15 +1,18 @@
 """Exit codes. Scripts depend on them; docs/reference.md lists them."""
 
-from lockd_client import Busy, InvalidInput, LeaseLost, LockdError, Unavailable
+from lockd_client import AlreadyDone, Busy, InvalidInput, LeaseLost, LockdError, Unavailable
 
 USAGE = 2
 UNREACHABLE = 69
+ALREADY_DONE = 73
 BUSY = 75
 LOST = 76
+CANNOT_START = 126
 
 _OF_ERROR: dict[type[LockdError], int] = {
     InvalidInput: USAGE,
     Unavailable: UNREACHABLE,
+    AlreadyDone: ALREADY_DONE,
     Busy: BUSY,
     LeaseLost: LOST,
 }

@@ -1,6 +1,7 @@
 """The command of `lockctl run`, as the wrapper sees it."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -9,16 +10,22 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from lockd_client import watchdog
 
-# Tells the wrapper of ("signal", number), ("keyboard", number), ("leftovers", names) or
-# ("done", exit code, whether we cut the job short).
+# Tells the wrapper of ("signal", Signal), ("leftovers", names) or ("done", exit code, cut short?).
 Report = Callable[[tuple[object, ...]], object]
 
 _PASSED_ON = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _SENT_BY_KERNEL = 0x80
+
+
+class Signal(NamedTuple):
+    number: int
+    # It was sent to the wrapper's whole process group, where the command is too.
+    group_has_it: bool = False
+    from_keyboard: bool = False
 
 
 class Job(Protocol):
@@ -29,7 +36,7 @@ class Job(Protocol):
         self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
     ) -> None: ...
     def set_deadline(self, term_at: float, kill_at: float) -> None: ...
-    def send_signal(self, number: int) -> None: ...
+    def send_signal(self, received: Signal) -> None: ...
     def stop(self, grace_seconds: float) -> None: ...
 
 
@@ -44,6 +51,36 @@ def _signals_to_pass_on() -> list[signal.Signals]:
     # What was ignored when we started, as under nohup, stays ignored here and in the command.
     known = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     return [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
+
+
+class _GroupWitness:
+    """Tells a signal to our process group from one to us alone, which the kernel does not.
+
+    It is an idle `cat` in the group. It inherits our blocked signals, so any that it is sent stay pending.
+    """
+
+    def __init__(self) -> None:
+        self._cat: subprocess.Popen[bytes] | None = None
+        self._renew()
+
+    def saw(self, number: int) -> bool:
+        if self._cat is None:
+            return False
+        status = Path(f"/proc/{self._cat.pid}/status")
+        pending = re.search(r"ShdPnd:\s*(\w+)", status.read_text()) if status.exists() else None
+        seen = bool(pending and int(pending[1], 16) >> (number - 1) & 1)
+        if seen:
+            self._cat.kill()
+            self._cat.communicate()
+            self._renew()
+        return seen
+
+    def _renew(self) -> None:
+        # With no witness, the worst is a signal delivered twice.
+        with suppress(OSError):
+            self._cat = subprocess.Popen(
+                "cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
 
 
 class WatchedJob:
@@ -81,21 +118,19 @@ class WatchedJob:
     def set_deadline(self, term_at: float, kill_at: float) -> None:
         watchdog.send(self._socket, "deadline", term_at, kill_at)
 
-    def send_signal(self, number: int) -> None:
-        watchdog.send(self._socket, "signal", number)
+    def send_signal(self, received: Signal) -> None:
+        watchdog.send(self._socket, "signal", *received)
 
     def stop(self, grace_seconds: float) -> None:
         watchdog.send(self._socket, "stop", grace_seconds)
 
     def _relay_signals(self, numbers: list[signal.Signals]) -> None:
+        witness = _GroupWitness()
         while True:
             received = signal.sigwaitinfo(numbers)
-            from_keyboard = received.si_code == _SENT_BY_KERNEL and received.si_signo in (
-                signal.SIGINT,
-                signal.SIGQUIT,
-            )
-            # The terminal sends Ctrl-C to the command too, and a second often means "skip the clean-up".
-            self._report(("keyboard" if from_keyboard else "signal", received.si_signo))
+            number = received.si_signo
+            from_keyboard = received.si_code == _SENT_BY_KERNEL and number in (signal.SIGINT, signal.SIGQUIT)
+            self._report(("signal", Signal(number, witness.saw(number) or from_keyboard, from_keyboard)))
 
     def _listen(self) -> None:
         inbox = watchdog.Inbox(self._socket)
@@ -126,7 +161,7 @@ class PlainJob:
         self._process: subprocess.Popen[bytes] | None = None
         self._interrupted = False
         for number in _signals_to_pass_on():
-            signal.signal(number, lambda received, _frame: report(("signal", received)))
+            signal.signal(number, lambda received, _frame: report(("signal", Signal(received))))
 
     def start(
         self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
@@ -142,9 +177,9 @@ class PlainJob:
     def set_deadline(self, term_at: float, kill_at: float) -> None:
         raise AssertionError("a job that cannot be stopped is only run under `hold`, which has no deadline")
 
-    def send_signal(self, number: int) -> None:
+    def send_signal(self, received: Signal) -> None:
         if self._process:
-            self._process.send_signal(number)
+            self._process.send_signal(received.number)
 
     def stop(self, grace_seconds: float) -> None:
         import psutil

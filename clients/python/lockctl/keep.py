@@ -58,15 +58,16 @@ def keep(name: str, guid: str, pid: int | None, probe: str | None, detach: bool)
         raise click.UsageError("give either --pid or --probe")
     client = Client()
     run = client.running(name, guid=guid)
-    if detach:
-        _detach()
-    _keep(client, run, look, reason)
+    _keep(client, run, look, reason, detach)
 
 
-def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str) -> None:
+def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detach: bool) -> None:
     own: dict[str, Any] = {"name": run.name, "guid": run.guid, "token": run.token}
     while True:
+        began = time.monotonic()
         sign = look()
+        if (took := time.monotonic() - began) > run.ttl_seconds / 2:
+            say(f"warning: the probe took {took:.0f}s, which is too slow for a TTL of {run.ttl_seconds:.0f}s")
         try:
             if sign is Sign.ENDED:
                 say(client.fail(**own, reason=reason).message)
@@ -80,7 +81,11 @@ def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str) -> No
         except LeaseLost:
             _raise_unless_ended_by_plan(client, own)
             return
-        time.sleep(min(heartbeat_interval(run.ttl_seconds), _LONGEST_INTERVAL_SECONDS))
+        if detach:
+            # Only after the first round, so that a wrong pid or a broken probe is seen.
+            _detach()
+            detach = False
+        time.sleep(max(0.1, min(heartbeat_interval(run.ttl_seconds), _LONGEST_INTERVAL_SECONDS) - took))
 
 
 def _raise_unless_ended_by_plan(client: Client, own: dict[str, Any]) -> None:

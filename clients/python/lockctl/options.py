@@ -46,6 +46,24 @@ class Word(click.Choice):  # type: ignore[type-arg]
         return super().convert(value.strip(), param, ctx)
 
 
+class Wrapping(click.Command):
+    """A verb that ends in `-- COMMAND...`.
+
+    Left to click, `run $EMPTY -- env ./load.sh` would lock the name "env" and run the load unguarded.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = args[split + 1 :]
+        if not ctx.params["command"]:
+            raise click.UsageError("Missing `-- COMMAND...` at the end.", ctx)
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+
+
 DURATION = _Duration()
 TIME = _Time()
 
@@ -73,6 +91,11 @@ guid = click.option("--guid", required=True, help="The id of this instance of th
 # These reach Client.lease and Client.acquire under the same names.
 lease_terms = together(
     click.option("--wait", type=DURATION, default="0", help="Queue for up to this long if the name is busy."),
+    click.option("--write", multiple=True, metavar="OTHER", help="Hold this name too, exclusively."),
+    click.option(
+        "--read", multiple=True, metavar="OTHER", help="Hold this name too, shared with other readers."
+    ),
+    click.option("--once", metavar="KEY", help="Skip if a run of this name with this key has completed."),
     click.option(
         "--param",
         "params",

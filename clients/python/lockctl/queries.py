@@ -12,19 +12,25 @@ from lockctl import exits, options
 from lockctl.output import age, local_time, print_json, print_table, say
 from lockd_client import Client, Run, Status, Waiter
 
-_LETTERS = {"running": "R", "complete": "C", "failed": "F", "aborted": "A"}
 _LONGEST_HISTORY = 1_000_000
 
 
 @click.command()
 @click.argument("name")
-def check(name: str) -> None:
+@click.option(
+    "--succeeded", metavar="KEY", help="Instead, exit 0 if a run with this --once key has completed, else 1."
+)
+def check(name: str, succeeded: str | None) -> None:
     """Exit 0 if a name is free, and 75 if not. It reserves nothing.
 
     \b
     Example:
       lockctl check dw/nightly || echo "still loading"
     """
+    if succeeded is not None:
+        done = Client().succeeded(name, succeeded)
+        click.echo(f"{name.strip()} has {'' if done else 'not '}succeeded for {succeeded.strip()}")
+        sys.exit(0 if done else 1)
     availability = Client().check(name)
     click.echo(availability.message)
     sys.exit(0 if availability.free else exits.BUSY)
@@ -33,21 +39,24 @@ def check(name: str) -> None:
 @click.command()
 @click.argument("name")
 @click.option("--timeout", type=options.DURATION, help="Exit 75 after this long.")
-def wait(name: str, timeout: float | None) -> None:
+@click.option(
+    "--succeeded", metavar="KEY", help="Instead, wait until a run with this --once key has completed."
+)
+def wait(name: str, timeout: float | None, succeeded: str | None) -> None:
     """Wait until a name is free, without taking it.
 
     \b
     Example:
       lockctl wait dw/nightly --timeout 2h && ./refresh-reports.sh
     """
-    Client().wait(name, timeout=timeout)
+    Client().wait(name, timeout=timeout, succeeded=succeeded)
 
 
 @click.command()
 @click.argument("name", required=False)
 @options.as_json
 def status(name: str | None, as_json: bool) -> None:
-    """Show what is running and what is waiting.
+    """Show what is running, what is waiting and what is paused.
 
     \b
     Example:
@@ -64,11 +73,13 @@ def status(name: str | None, as_json: bool) -> None:
     if found.waiters:
         click.echo()
         _print_waiters(found)
+    if found.pauses:
+        click.echo()
+        _print_pauses(found)
 
 
-def _letters(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> list[str]:
-    words = [word.strip().lower() for each in typed for word in each.split(",")]
-    return [_LETTERS.get(word, word) for word in words]
+def _split_commas(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> list[str]:
+    return [word for each in typed for word in each.split(",")]
 
 
 @click.command()
@@ -83,7 +94,7 @@ def _letters(_context: click.Context, _option: click.Parameter, typed: tuple[str
 @click.option(
     "--status",
     multiple=True,
-    callback=_letters,
+    callback=_split_commas,
     metavar="R|C|F|A",
     help="Keep only running, complete, failed or aborted runs. Repeat it, or use commas.",
 )
@@ -153,7 +164,7 @@ def _print_running(found: Status) -> None:
                 age(run.started_at, found.now),
                 f"{age(run.heartbeat_at, found.now)} ago",
                 run.guid,
-                run.description,
+                run.description + _other_names(run),
             )
             for run in found.runs
         ),
@@ -170,11 +181,35 @@ def _print_waiters(found: Status) -> None:
                 _caller(waiter.run),
                 waiter.position,
                 age(waiter.run.requested_at, found.now),
-                ", ".join(f"run {blocker.run.id} on {blocker.name}" for blocker in waiter.blockers),
+                ", ".join(
+                    f"{f'run {blocker.run.id}' if blocker.run else 'a pause'} on {blocker.name}"
+                    for blocker in waiter.blockers
+                ),
             )
             for waiter in found.waiters
         ),
     )
+
+
+def _print_pauses(found: Status) -> None:
+    print_table(
+        ("PAUSED", "BY", "SINCE", "UNTIL", "REASON"),
+        (
+            (
+                pause.name + " (prefix)" * pause.prefix,
+                pause.paused_by,
+                local_time(pause.paused_at),
+                local_time(pause.until) or "resumed",
+                pause.reason,
+            )
+            for pause in found.pauses
+        ),
+    )
+
+
+def _other_names(run: Run) -> str:
+    claimed = (("Writes", run.writes), ("Reads", run.reads))
+    return "".join(f". {verb} {', '.join(names)}" for verb, names in claimed if names)
 
 
 def _print_history(runs: Sequence[Run]) -> None:

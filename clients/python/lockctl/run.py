@@ -1,6 +1,5 @@
 """`lockctl run`."""
 
-import sys
 from typing import Any
 
 import click
@@ -10,9 +9,8 @@ from lockctl.wrapper import Wrapper
 from lockd_client import Client
 
 
-@click.command(options_metavar="")
-@click.argument("name", metavar="NAME [OPTIONS] --")
-@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.command(cls=options.Wrapping)
+@click.argument("name")
 @click.option(
     "--ttl",
     type=options.DURATION,
@@ -43,7 +41,7 @@ from lockd_client import Client
     show_default=True,
     help="How long to keep trying to tell lockd that the command has ended.",
 )
-def run(name: str, command: tuple[str, ...], leftovers: str, end_timeout: float, **terms: Any) -> None:
+def run(name: str, command: list[str], leftovers: str, end_timeout: float, **terms: Any) -> None:
     """Run a command under a lease, so that it never runs twice at once.
 
     If the lease is lost, the command's whole process tree is stopped before the name can pass on.
@@ -54,4 +52,4 @@ def run(name: str, command: tuple[str, ...], leftovers: str, end_timeout: float,
       lockctl run dw/nightly --wait 30m --param DAY=2026-12-31 -- ./load.sh
     """
     wrapper = Wrapper(Client(), stop_leftovers=leftovers == "stop", end_timeout=end_timeout)
-    sys.exit(wrapper.run(name, list(command), terms))
+    wrapper.exit(wrapper.run(name, command, terms))

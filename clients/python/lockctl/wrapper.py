@@ -3,16 +3,18 @@
 Threads only post news. All decisions are made in the main thread, one piece of news at a time.
 """
 
+import os
 import queue
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from lockctl import exits, job
 from lockctl.output import say
-from lockd_client import Client, LeaseLost, Unavailable, caller, clock
+from lockd_client import AlreadyDone, Client, LeaseLost, Unavailable, caller, clock
 from lockd_client.acquisition import Acquisition, Grant
 from lockd_client.durations import format_duration
 from lockd_client.holding import Holding
@@ -23,8 +25,8 @@ _MARGIN_SHARE, _LONGEST_MARGIN_SECONDS = 0.1, 5
 
 
 class Interrupted(Exception):
-    def __init__(self, signal_number: int) -> None:
-        self.exit_code = 128 + signal_number
+    def __init__(self, exit_code: int) -> None:
+        self.exit_code = exit_code
 
 
 class Wrapper:
@@ -33,7 +35,16 @@ class Wrapper:
         self._stop_leftovers = stop_leftovers
         self._end_timeout = end_timeout
         self._news: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self._pressed_ctrl_c = False
         self._job = job.prepare(self._news.put)
+
+    def exit(self, code: int) -> NoReturn:
+        if self._pressed_ctrl_c and code == 128 + signal.SIGINT and os.getsid(0) != os.getpid():
+            # A shell goes on to its next command unless we die of the signal, as the job did.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+            signal.raise_signal(signal.SIGINT)
+        sys.exit(code)
 
     def run(self, name: str, command: list[str], terms: dict[str, Any]) -> int:
         """Return the exit code."""
@@ -46,6 +57,9 @@ class Wrapper:
         except Interrupted as interruption:
             acquisition.cancel()
             return interruption.exit_code
+        except AlreadyDone as skipped:
+            say(str(skipped))
+            return 0
         holding = Holding(self._client.transport, grant, lambda: self._news.put(("lease",)))
         exit_code, interrupted = (None, True) if holding.lost else self._supervise(holding, command)
         if interrupted or exit_code is None:
@@ -72,12 +86,15 @@ class Wrapper:
             match self._news.get():
                 case ("done", exit_code, interrupted):
                     return exit_code, interrupted
-                case ("signal", number):
-                    self._job.send_signal(number)
+                case ("signal", received):
+                    self._pressed_ctrl_c |= received.from_keyboard
+                    self._job.send_signal(received)
                 case ("leftovers", names) if names:
                     leftovers = (", ".join(names), clock.now() + run.ttl_seconds)
                     what = "stopping" if self._stop_leftovers else "keeping the lease until the end of"
-                    say(f"the command has ended; {what} what it left running: {leftovers[0]}")
+                    notice = f"the command has ended; {what} what it left running: {leftovers[0]}"
+                    # A full stderr must not keep the next deadline from the watchdog.
+                    threading.Thread(target=say, args=(notice,)).start()
                 case ("lease",):
                     pass_deadline_on()
                     if holding.lost:
@@ -137,10 +154,11 @@ class Wrapper:
                     return value
                 case ("raised", error):
                     raise error
-                case ("signal" | "keyboard", number):
+                case ("signal", received):
+                    self._pressed_ctrl_c |= received.from_keyboard
                     worker.join(patience_seconds)
                     if worker.is_alive() or not patience_seconds:
-                        raise Interrupted(number)
+                        raise Interrupted(128 + received.number)
                 case ("done", *_):
                     say("the watchdog process was killed")
-                    raise Interrupted(signal.SIGKILL)
+                    raise Interrupted(exits.CANNOT_START)

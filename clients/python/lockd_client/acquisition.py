@@ -1,16 +1,19 @@
 """One request for a lease, from asking through queueing to the answer."""
 
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import date
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from lockd_client import caller, clock
 from lockd_client.durations import Duration, to_seconds
-from lockd_client.errors import Busy, LockdError, Unavailable
+from lockd_client.errors import AlreadyDone, Busy, LockdError, Unavailable
 from lockd_client.records import Run
 from lockd_client.transport import POLL_SECONDS, Transport
 
 _CANCEL_SECONDS = 0.5
+_PATIENT_CANCEL_SECONDS = 600
 
 
 class Grant(NamedTuple):
@@ -27,6 +30,11 @@ class Terms(TypedDict, total=False):
     on_expiry: Literal["release", "hold"] | None
     # How long to queue for a busy name.
     wait: Duration
+    # Other names to hold too, exclusively and shared: all of them or none.
+    write: str | Iterable[str]
+    read: str | Iterable[str]
+    # Raise AlreadyDone if a run with this name and key has completed.
+    once: str | date | None
     # Recorded with the run, as text. Secrets are masked.
     params: Mapping[str, object] | None
     # Called with a message whenever the place in the queue changes.
@@ -53,13 +61,16 @@ class Acquisition:
         self._fields: dict[str, Any] = {
             "request_id": caller.new_id(),
             "name": name,
-            "guid": caller.new_id() if guid is None else guid,
+            "guid": caller.new_id() if guid is None else str(guid),
             "attempt": attempt,
             "restart": restart,
             "supervised": supervised,
             "ttl_seconds": to_seconds(terms.get("ttl")),
             "on_expiry": terms.get("on_expiry"),
             "wait_seconds": to_seconds(terms.get("wait")) or 0,
+            "writes": _names(terms.get("write", ())),
+            "reads": _names(terms.get("read", ())),
+            "once": None if (once := terms.get("once")) is None else str(once),
             "params": {caller.as_text(key): caller.as_text(value) for key, value in params.items()},
             **caller.identity(),
         }
@@ -68,17 +79,22 @@ class Acquisition:
         """Return once the lease is held. An interruption, such as Ctrl-C, leaves the queue."""
         try:
             return self._ask_until_answered()
+        except Unavailable:
+            # lockd may yet commit the request, and nobody would be there to end that run.
+            threading.Thread(target=self.cancel, args=(_PATIENT_CANCEL_SECONDS,), daemon=True).start()
+            self.cancel()
+            raise
         except LockdError:
             raise
         except BaseException:
             self.cancel()
             raise
 
-    def cancel(self) -> None:
+    def cancel(self, retry_seconds: float = _CANCEL_SECONDS) -> None:
         """Withdraw the request. Any thread may call this."""
         # If lockd does not hear of it, the waiter lapses by itself.
         with suppress(LockdError):
-            self._transport.call("Cancel", self._fields, retry_seconds=_CANCEL_SECONDS)
+            self._transport.call("Cancel", self._fields, retry_seconds=retry_seconds)
 
     def _ask_until_answered(self) -> Grant:
         wait_ends = clock.now() + self._fields["wait_seconds"]
@@ -92,12 +108,21 @@ class Acquisition:
             else:
                 if reply["answer"] == "granted":
                     return Grant(reply["run"], sent_at)
+                if reply["answer"] == "skipped":
+                    raise AlreadyDone(reply["message"])
                 blockers = reply.get("blockers", ())
                 if reply["answer"] != "waiting":
                     raise Busy(reply["message"], reply["run"], blockers)
-                standing = (reply["position"], [blocker.run.id for blocker in blockers])
+                standing = (
+                    reply["position"],
+                    [blocker.run.id if blocker.run else blocker.pause for blocker in blockers],
+                )
                 if self._on_wait and standing != last_told:
                     self._on_wait(reply["message"])
                 last_told = standing
             remaining = max(0.0, wait_ends - clock.now())
             fields = {**fields, "wait_seconds": remaining, "poll_seconds": min(remaining, POLL_SECONDS)}
+
+
+def _names(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)

@@ -1,17 +1,17 @@
 """A method for each thing that lockd can be asked."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
 from typing import Any, Unpack
 
 from lockd_client import caller, clock
 from lockd_client.acquisition import Acquisition, Terms
 from lockd_client.durations import Duration, to_seconds
-from lockd_client.errors import Busy, Unavailable
+from lockd_client.errors import Busy, InvalidInput, Unavailable
 from lockd_client.lease import Lease, hold
-from lockd_client.records import Availability, Ending, Event, Run, Status
+from lockd_client.records import Availability, Ending, Event, Job, Pauses, Run, Status
 from lockd_client.transport import POLL_SECONDS, Transport
 
 _LARGEST_PAGE = 1000
@@ -28,6 +28,7 @@ class Client:
     def __init__(self, address: str | None = None, *, retry: Duration = 10) -> None:
         self.transport = Transport(address, to_seconds(retry))
 
+    @contextmanager
     def lease(
         self,
         name: str,
@@ -35,7 +36,7 @@ class Client:
         guid: str | None = None,
         end_timeout: Duration | None = None,
         **terms: Unpack[Terms],
-    ) -> AbstractContextManager[Lease]:
+    ) -> Iterator[Lease]:
         """Hold `name` for a `with` block, which ends the run as Complete or Failed.
 
         Entering raises Busy if the name is not free within `wait`. Leaving raises LeaseLost if the lease
@@ -43,7 +44,8 @@ class Client:
         otherwise the lease goes stale after 2 minutes and waits for an admin.
         """
         acquisition = Acquisition(self.transport, name, guid=guid, supervised=True, **terms)
-        return hold(self.transport, acquisition, to_seconds(end_timeout))
+        with hold(self.transport, acquisition, to_seconds(end_timeout)) as lease:
+            yield lease
 
     def acquire(
         self, name: str, *, guid: str, attempt: int = 1, restart: bool = False, **terms: Unpack[Terms]
@@ -57,17 +59,17 @@ class Client:
 
     def running(self, name: str, *, guid: str) -> Run:
         """Return the GUID's acquired run, of whatever attempt. Raise LeaseLost unless it is running."""
-        run: Run = self._call("FindRun", name=name, guid=guid)["run"]
+        run: Run = self._call("FindRun", name=name, guid=str(guid))["run"]
         return run
 
     def heartbeat(self, name: str, *, guid: str, attempt: int | None = None, token: int | None = None) -> Run:
-        run: Run = self._call("Heartbeat", name=name, guid=guid, attempt=attempt, token=token)["run"]
+        run: Run = self._call("Heartbeat", name=name, guid=str(guid), attempt=attempt, token=token)["run"]
         return run
 
     def complete(
         self, name: str, *, guid: str, attempt: int | None = None, token: int | None = None
     ) -> Ending:
-        return Ending(**self._command("Complete", name=name, guid=guid, attempt=attempt, token=token))
+        return Ending(**self._command("Complete", name=name, guid=str(guid), attempt=attempt, token=token))
 
     def fail(
         self, name: str, *, guid: str, attempt: int | None = None, token: int | None = None, reason: str = ""
@@ -75,7 +77,7 @@ class Client:
         """End the run as Failed. If it is refused, ended or unknown, `changed` is False."""
         reason = caller.as_text(reason)
         return Ending(
-            **self._command("Fail", name=name, guid=guid, attempt=attempt, token=token, reason=reason)
+            **self._command("Fail", name=name, guid=str(guid), attempt=attempt, token=token, reason=reason)
         )
 
     def force_release(self, name: str, *, run_id: int, reason: str, now: bool = False) -> Ending:
@@ -88,11 +90,45 @@ class Client:
     def check(self, name: str) -> Availability:
         return Availability(**self._call("Check", name=name))
 
-    def wait(self, name: str, *, timeout: Duration | None = None) -> None:
-        """Return once the name is free, without taking it. Raise Busy after `timeout`."""
-        reply = self._poll_until("Check", {"name": name}, timeout, lambda reply: reply.get("free"))
-        if not reply.get("free"):
+    def succeeded(self, name: str, once: str | date) -> bool:
+        """Return whether a run with this name and once key has completed."""
+        return bool(self._call("Succeeded", name=name, once=str(once)).get("succeeded"))
+
+    def wait(
+        self, name: str, *, timeout: Duration | None = None, succeeded: str | date | None = None
+    ) -> None:
+        """Return once the name is free, or that once key has `succeeded`. Raise Busy after `timeout`."""
+        method, answer = ("Check", "free") if succeeded is None else ("Succeeded", "succeeded")
+        reply = self._poll_until(
+            method, {"name": name, "once": str(succeeded)}, timeout, lambda reply: answer in reply
+        )
+        if answer not in reply:
             raise Busy(reply["message"], blockers=reply.get("blockers", ()))
+
+    def pause(
+        self, name: str, *, reason: str, prefix: bool = False, duration: Duration | None = None
+    ) -> Pauses:
+        """Refuse or queue new runs on the name, or on every name that starts with it. Running ones go on."""
+        reason, seconds = caller.as_text(reason), to_seconds(duration)
+        return Pauses(**self._command("Pause", name=name, prefix=prefix, reason=reason, for_seconds=seconds))
+
+    def resume(self, name: str, *, prefix: bool = False) -> Pauses:
+        """Lift that pause. The answer lists any others that still cover the name."""
+        return Pauses(**self._command("Resume", name=name, prefix=prefix))
+
+    def drain(self, name: str, *, prefix: bool = False, timeout: Duration | None = None) -> Sequence[Run]:
+        """Wait until nothing holds the name. Return the holders that remain after `timeout`."""
+        reply = self._poll_until("Drain", {"name": name, "prefix": prefix}, timeout, lambda reply: not reply)
+        return list(reply.get("runs", ()))
+
+    def set_job(self, name: str, *, limit: int | None = None) -> Job:
+        """Change the settings that are given."""
+        job: Job = self._command("SetJob", name=name, limit=limit)["job"]
+        return job
+
+    def job(self, name: str) -> Job:
+        job: Job = self._call("GetJob", name=name)["job"]
+        return job
 
     def status(self, name: str | None = None) -> Status:
         return Status(**self._call("Status", name=name))
@@ -106,8 +142,11 @@ class Client:
         until: datetime | None = None,
         limit: int | None = None,
     ) -> Iterator[Run]:
-        """Yield runs, newest first, fetching pages as needed. `status` holds letters, such as "FA"."""
-        fields: dict[str, Any] = {"name": name, "statuses": list(status), "since": since, "until": until}
+        """Yield runs, newest first, fetching pages as needed. `status` holds letters, such as "F,A"."""
+        if not all(moment is None or isinstance(moment, datetime) for moment in (since, until)):
+            raise InvalidInput("since and until must be datetimes")
+        statuses = status.split(",") if isinstance(status, str) else list(status)
+        fields: dict[str, Any] = {"name": name, "statuses": statuses, "since": since, "until": until}
         left = math.inf if limit is None else limit
         while left > 0:
             page = self._call("History", **fields, page_size=min(left, _LARGEST_PAGE))

@@ -14,12 +14,16 @@ class InvalidInput(LockdError, ValueError):
 
 
 class Busy(LockdError):
-    """The name is not free, or did not become free in time."""
+    """The name is held or paused, or did not become free in time."""
 
     def __init__(self, message: str, run: Run | None = None, blockers: Sequence[Blocker] = ()) -> None:
         super().__init__(message)
         self.run = run
         self.blockers = blockers
+
+
+class AlreadyDone(LockdError):
+    """A run with this name and once key has completed, so this one was skipped."""
 
 
 class LeaseLost(LockdError):

@@ -8,7 +8,7 @@ from typing import Any
 
 from lockd_client import caller, clock
 from lockd_client.acquisition import Grant
-from lockd_client.errors import LeaseLost, Unavailable
+from lockd_client.errors import LeaseLost, LockdError
 from lockd_client.transport import Transport
 
 
@@ -42,19 +42,21 @@ class Holding:
     def heartbeat(self) -> None:
         """Try for a while to renew the lease."""
         try:
-            with suppress(Unavailable):
-                reply, sent_at = self._transport.call(
-                    "Heartbeat",
-                    {**self.credentials, "leftovers": self.leftovers},
-                    retry_seconds=min(self.run.ttl_seconds, self._transport.retry_seconds),
-                    try_seconds=min(self.interval, 3),
-                )
-                self.renewed_at = sent_at
-                self.lost = self.lost or reply["run"].stop_reason
+            reply, sent_at = self._transport.call(
+                "Heartbeat",
+                {**self.credentials, "leftovers": self.leftovers},
+                retry_seconds=min(self.run.ttl_seconds, self._transport.retry_seconds),
+                try_seconds=min(self.interval, 3),
+            )
+            self.renewed_at = sent_at
+            self.lost = self.lost or reply["run"].stop_reason
         except LeaseLost as error:
             if not self._finished.is_set():
                 self.lost = self.lost or str(error)
             self.gone = True
+        except LockdError:
+            # No answer is no news. The deadline deals with it.
+            self._finished.wait(0.05)
 
     def end(self, failure: str | None, retry_seconds: float, exit_code: int | None = None) -> None:
         """End the run, as Complete if there is no failure. Raise LeaseLost if it had ended another way."""

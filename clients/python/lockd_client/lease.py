@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from lockd_client import clock
 from lockd_client.acquisition import Acquisition
 from lockd_client.errors import LeaseLost, LockdError, Unavailable
+from lockd_client.fence import Warehouse
 from lockd_client.holding import Holding
 from lockd_client.records import Run
 from lockd_client.transport import Transport
@@ -20,6 +21,7 @@ class Lease:
         self._holding = holding
         self._pid = os.getpid()
         self._ended = False
+        self._asked_at = 0.0
         assert holding.run.token is not None
         self.run: Run = holding.run
         self.name: str = holding.run.name
@@ -27,17 +29,37 @@ class Lease:
         self.token: int = holding.run.token
 
     def check(self) -> None:
-        """Raise LeaseLost if the work must stop. It makes no call to lockd, so use it freely."""
+        """Raise LeaseLost if the work must stop. It is cheap, so use it before every write."""
         holding = self._holding
         if self._ended:
             raise LeaseLost(f"the block that held {self.name} has ended")
-        if os.getpid() != self._pid and clock.now() > holding.renewed_at + holding.interval:
+        if (
+            os.getpid() != self._pid
+            and clock.now() > max(holding.renewed_at, self._asked_at) + holding.interval
+        ):
             # A forked child has no heartbeat thread to keep its view current.
             holding.heartbeat()
+            self._asked_at = clock.now()
         if self._past_deadline():
             holding.lost = holding.lost or "no heartbeat reached lockd for a whole TTL"
         if holding.lost:
             raise LeaseLost(f"lost the lease on {self.name}: {holding.lost}")
+
+    def fence(self, connection: object) -> None:
+        """Inside a warehouse transaction, make sure that no newer holder has written, or can until it ends.
+
+        If one has, this rolls the transaction back and raises LeaseLost. It never commits. It takes a
+        DB-API or SQLAlchemy connection, and needs the table that FENCE_DDL creates.
+        """
+        warehouse = Warehouse(connection)
+        try:
+            warehouse.fence(self.run.fence_keys, self.token)
+            # Afterwards, since the row locks can take a long wait.
+            self.check()
+        except LeaseLost as error:
+            self._holding.lost = self._holding.lost or str(error)
+            warehouse.roll_back()
+            raise
 
     def _past_deadline(self) -> bool:
         deadline = self._holding.deadline

@@ -31,12 +31,39 @@ class Run:
     stop_reason: str | None = None
     leftovers: str | None = None
     exit_code: int | None = None
+    writes: Sequence[str] = ()
+    reads: Sequence[str] = ()
+    once: str | None = None
+    fence_keys: Sequence[str] = ()
+
+
+@dataclass(kw_only=True)
+class Pause:
+    name: str
+    prefix: bool = False
+    reason: str
+    paused_by: str
+    paused_at: datetime
+    until: datetime | None = None
+
+
+@dataclass(kw_only=True)
+class Pauses:
+    message: str
+    pauses: Sequence[Pause] = ()
+
+
+@dataclass(kw_only=True)
+class Job:
+    name: str
+    limit: int
 
 
 @dataclass(kw_only=True)
 class Blocker:
     name: str
-    run: Run
+    run: Run | None = None
+    pause: Pause | None = None
 
 
 @dataclass(kw_only=True)
@@ -57,12 +84,14 @@ class Event:
     token: int | None = None
     status: str | None = None
     description: str = ""
+    prefix: bool = False
 
 
 @dataclass(kw_only=True)
 class Status:
     runs: Sequence[Run] = ()
     waiters: Sequence[Waiter] = ()
+    pauses: Sequence[Pause] = ()
     now: datetime
 
 
@@ -86,5 +115,5 @@ class Ending:
 
 
 NESTED: dict[str, Callable[..., object]] = {
-    record.__name__: record for record in (Run, Blocker, Waiter, Event)
+    record.__name__: record for record in (Run, Blocker, Waiter, Event, Pause, Job)
 }

@@ -59,9 +59,7 @@ class Transport:
                 if answer := _ANSWERS.get(failed.code):
                     raise answer(str(failed)) from None
                 if clock.now() >= give_up_at:
-                    raise Unavailable(
-                        f"no answer from lockd at {','.join(self._addresses)}: {failed}"
-                    ) from None
+                    raise Unavailable(f"cannot use lockd at {','.join(self._addresses)}: {failed}") from None
                 if failed.code is Status.DEADLINE_EXCEEDED:
                     timeouts += 1
                     if timeouts % len(self._addresses) == 0:
@@ -86,7 +84,7 @@ def _serialize(method: str, fields: dict[str, Any]) -> bytes:
         request = wire.write(wire.REQUESTS[method], fields).SerializeToString()
     except UnicodeError:
         raise InvalidInput("a name, GUID or key is not valid UTF-8") from None
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, TypeError) as error:
         raise InvalidInput(str(error)) from None
     if len(request) > wire.LARGEST_REQUEST_BYTES:
         raise InvalidInput(f"the request is larger than the limit of {wire.LARGEST_REQUEST_BYTES >> 20} MiB")

@@ -11,6 +11,7 @@ the lockctl package, and is sent the command over its socket, so that `pkill -f 
 
 import ctypes
 import errno
+import importlib
 import marshal
 import os
 import select
@@ -89,6 +90,7 @@ class Inbox:
 class Watchdog:
     def __init__(self, socket: int) -> None:
         self._socket = socket
+        self._wrapper_group = os.getpgrp()
         self._command_pid: int | None = None
         self._exit_code: int | None = None
         self._passed_on: set[int] = set()
@@ -110,6 +112,9 @@ class Watchdog:
             sleep = min(max(soonest - now(), _KILL_AGAIN_SECONDS), _LONGEST_SLEEP_SECONDS)
             watched = [child_ended] if self._wrapper_gone else [child_ended, self._socket]
             ready, _, _ = select.select(watched, [], [], sleep)
+            if not ready:
+                # Now that there is time, and in case the package is upgraded while the job runs.
+                importlib.import_module("psutil")
             if child_ended in ready:
                 os.read(child_ended, 4096)
             if self._socket in ready:
@@ -143,13 +148,23 @@ class Watchdog:
         if not self._stopping:
             self._term_at, self._kill_at = term_at, kill_at
 
-    def _on_signal(self, number: int) -> None:
-        if self._command_pid is None or self._exit_code is not None:
-            signal_all(descendants(), number)
+    def _on_signal(self, number: int, group_has_it: bool, from_keyboard: bool) -> None:
+        def missed(pid: int) -> bool:
+            # A second signal often means "skip the clean-up", so nobody may get it twice.
+            with suppress(OSError):
+                return not group_has_it or os.getpgid(pid) != self._wrapper_group
+            return False
+
+        if self._command_pid and self._exit_code is None:
+            if missed(self._command_pid):
+                self._passed_on.add(number)
+                with suppress(PermissionError):
+                    os.kill(self._command_pid, number)
+        elif from_keyboard and self._name_leftovers_at == NEVER:
+            # What a shell leaves in the background ignores Ctrl-C.
+            self._stop(self._grace_seconds)
         else:
-            self._passed_on.add(number)
-            with suppress(PermissionError):
-                os.kill(self._command_pid, number)
+            signal_all((process for process in descendants() if missed(process.pid)), number)
 
     def _on_stop(self, grace_seconds: float) -> None:
         self._interrupted |= not self._stopping
@@ -231,6 +246,8 @@ def _become(command: list[bytes], environment: dict[bytes, bytes], gate: int) ->
     except (OSError, ValueError) as error:
         code = 127 if isinstance(error, FileNotFoundError | ValueError) else 126
         reason = getattr(error, "strerror", None) or "No such file or directory"
+        if code == 127 and os.access(command[0], os.X_OK):
+            reason = "its #! line names no interpreter that exists (was it saved with Windows line endings?)"
         os.write(2, b"lockctl: cannot run " + command[0] + b": " + reason.encode() + b"\n")
     finally:
         os._exit(code)

@@ -41,7 +41,7 @@ class Result(_message.Message):
     def __init__(self, id: _Optional[int] = ..., code: _Optional[int] = ..., message: _Optional[str] = ..., response: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "guid", "attempt", "token", "state", "status", "outcome", "description", "params", "user", "host", "pid", "supervised", "ttl_seconds", "on_expiry", "requested_at", "started_at", "ended_at", "heartbeat_at", "stale", "stop_reason", "leftovers", "exit_code")
+    __slots__ = ("id", "name", "guid", "attempt", "token", "state", "status", "outcome", "description", "params", "user", "host", "pid", "supervised", "ttl_seconds", "on_expiry", "requested_at", "started_at", "ended_at", "heartbeat_at", "stale", "stop_reason", "leftovers", "exit_code", "writes", "reads", "once", "fence_keys")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +73,10 @@ class Run(_message.Message):
     STOP_REASON_FIELD_NUMBER: _ClassVar[int]
     LEFTOVERS_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    READS_FIELD_NUMBER: _ClassVar[int]
+    ONCE_FIELD_NUMBER: _ClassVar[int]
+    FENCE_KEYS_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     guid: str
@@ -97,15 +101,45 @@ class Run(_message.Message):
     stop_reason: str
     leftovers: str
     exit_code: int
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., state: _Optional[str] = ..., status: _Optional[str] = ..., outcome: _Optional[str] = ..., description: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., requested_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., heartbeat_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., stop_reason: _Optional[str] = ..., leftovers: _Optional[str] = ..., exit_code: _Optional[int] = ...) -> None: ...
+    writes: _containers.RepeatedScalarFieldContainer[str]
+    reads: _containers.RepeatedScalarFieldContainer[str]
+    once: str
+    fence_keys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., state: _Optional[str] = ..., status: _Optional[str] = ..., outcome: _Optional[str] = ..., description: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., requested_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., heartbeat_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., stop_reason: _Optional[str] = ..., leftovers: _Optional[str] = ..., exit_code: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ..., fence_keys: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Pause(_message.Message):
+    __slots__ = ("name", "prefix", "reason", "paused_by", "paused_at", "until")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    PAUSED_BY_FIELD_NUMBER: _ClassVar[int]
+    PAUSED_AT_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    prefix: bool
+    reason: str
+    paused_by: str
+    paused_at: _timestamp_pb2.Timestamp
+    until: _timestamp_pb2.Timestamp
+    def __init__(self, name: _Optional[str] = ..., prefix: bool = ..., reason: _Optional[str] = ..., paused_by: _Optional[str] = ..., paused_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("name", "limit")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    limit: int
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Blocker(_message.Message):
-    __slots__ = ("name", "run")
+    __slots__ = ("name", "run", "pause")
     NAME_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_FIELD_NUMBER: _ClassVar[int]
     name: str
     run: Run
-    def __init__(self, name: _Optional[str] = ..., run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
+    pause: Pause
+    def __init__(self, name: _Optional[str] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., pause: _Optional[_Union[Pause, _Mapping]] = ...) -> None: ...
 
 class Waiter(_message.Message):
     __slots__ = ("run", "position", "blockers")
@@ -118,7 +152,7 @@ class Waiter(_message.Message):
     def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., position: _Optional[int] = ..., blockers: _Optional[_Iterable[_Union[Blocker, _Mapping]]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("number", "at", "kind", "name", "run_id", "guid", "token", "status", "description")
+    __slots__ = ("number", "at", "kind", "name", "run_id", "guid", "token", "status", "description", "prefix")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -128,6 +162,7 @@ class Event(_message.Message):
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
     number: int
     at: _timestamp_pb2.Timestamp
     kind: str
@@ -137,10 +172,11 @@ class Event(_message.Message):
     token: int
     status: str
     description: str
-    def __init__(self, number: _Optional[int] = ..., at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., kind: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[int] = ..., guid: _Optional[str] = ..., token: _Optional[int] = ..., status: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
+    prefix: bool
+    def __init__(self, number: _Optional[int] = ..., at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., kind: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[int] = ..., guid: _Optional[str] = ..., token: _Optional[int] = ..., status: _Optional[str] = ..., description: _Optional[str] = ..., prefix: bool = ...) -> None: ...
 
 class AcquireRequest(_message.Message):
-    __slots__ = ("request_id", "name", "guid", "attempt", "restart", "supervised", "ttl_seconds", "on_expiry", "wait_seconds", "poll_seconds", "params", "user", "host", "pid")
+    __slots__ = ("request_id", "name", "guid", "attempt", "restart", "supervised", "ttl_seconds", "on_expiry", "wait_seconds", "poll_seconds", "params", "user", "host", "pid", "writes", "reads", "once")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -162,6 +198,9 @@ class AcquireRequest(_message.Message):
     USER_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    READS_FIELD_NUMBER: _ClassVar[int]
+    ONCE_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     name: str
     guid: str
@@ -176,7 +215,10 @@ class AcquireRequest(_message.Message):
     user: str
     host: str
     pid: int
-    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., restart: bool = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., poll_seconds: _Optional[float] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...
+    writes: _containers.RepeatedScalarFieldContainer[str]
+    reads: _containers.RepeatedScalarFieldContainer[str]
+    once: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., restart: bool = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., poll_seconds: _Optional[float] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ...) -> None: ...
 
 class AcquireResponse(_message.Message):
     __slots__ = ("answer", "run", "message", "position", "blockers")
@@ -304,6 +346,120 @@ class ForceReleaseResponse(_message.Message):
     message: str
     def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., message: _Optional[str] = ...) -> None: ...
 
+class PauseRequest(_message.Message):
+    __slots__ = ("request_id", "name", "prefix", "reason", "for_seconds", "user", "host")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    FOR_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    prefix: bool
+    reason: str
+    for_seconds: float
+    user: str
+    host: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., prefix: bool = ..., reason: _Optional[str] = ..., for_seconds: _Optional[float] = ..., user: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
+
+class PauseResponse(_message.Message):
+    __slots__ = ("message", "pauses")
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    PAUSES_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    pauses: _containers.RepeatedCompositeFieldContainer[Pause]
+    def __init__(self, message: _Optional[str] = ..., pauses: _Optional[_Iterable[_Union[Pause, _Mapping]]] = ...) -> None: ...
+
+class ResumeRequest(_message.Message):
+    __slots__ = ("request_id", "name", "prefix", "user", "host")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    prefix: bool
+    user: str
+    host: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., prefix: bool = ..., user: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
+
+class ResumeResponse(_message.Message):
+    __slots__ = ("message", "pauses")
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    PAUSES_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    pauses: _containers.RepeatedCompositeFieldContainer[Pause]
+    def __init__(self, message: _Optional[str] = ..., pauses: _Optional[_Iterable[_Union[Pause, _Mapping]]] = ...) -> None: ...
+
+class DrainRequest(_message.Message):
+    __slots__ = ("name", "prefix", "poll_seconds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    POLL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    prefix: bool
+    poll_seconds: float
+    def __init__(self, name: _Optional[str] = ..., prefix: bool = ..., poll_seconds: _Optional[float] = ...) -> None: ...
+
+class DrainResponse(_message.Message):
+    __slots__ = ("runs",)
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    runs: _containers.RepeatedCompositeFieldContainer[Run]
+    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ...) -> None: ...
+
+class SetJobRequest(_message.Message):
+    __slots__ = ("request_id", "name", "user", "host", "limit")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    user: str
+    host: str
+    limit: int
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class SetJobResponse(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class GetJobRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class GetJobResponse(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class SucceededRequest(_message.Message):
+    __slots__ = ("name", "once", "poll_seconds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ONCE_FIELD_NUMBER: _ClassVar[int]
+    POLL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    once: str
+    poll_seconds: float
+    def __init__(self, name: _Optional[str] = ..., once: _Optional[str] = ..., poll_seconds: _Optional[float] = ...) -> None: ...
+
+class SucceededResponse(_message.Message):
+    __slots__ = ("succeeded", "message")
+    SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    succeeded: bool
+    message: str
+    def __init__(self, succeeded: bool = ..., message: _Optional[str] = ...) -> None: ...
+
 class CheckRequest(_message.Message):
     __slots__ = ("name", "poll_seconds")
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -343,14 +499,16 @@ class StatusRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("runs", "waiters", "now")
+    __slots__ = ("runs", "waiters", "now", "pauses")
     RUNS_FIELD_NUMBER: _ClassVar[int]
     WAITERS_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
+    PAUSES_FIELD_NUMBER: _ClassVar[int]
     runs: _containers.RepeatedCompositeFieldContainer[Run]
     waiters: _containers.RepeatedCompositeFieldContainer[Waiter]
     now: _timestamp_pb2.Timestamp
-    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ..., waiters: _Optional[_Iterable[_Union[Waiter, _Mapping]]] = ..., now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    pauses: _containers.RepeatedCompositeFieldContainer[Pause]
+    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ..., waiters: _Optional[_Iterable[_Union[Waiter, _Mapping]]] = ..., now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., pauses: _Optional[_Iterable[_Union[Pause, _Mapping]]] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ("name", "statuses", "since", "until", "page_size", "page_token")

@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("last_run_id", sa.BigInteger(), nullable=False),
         sa.Column("last_event", sa.BigInteger(), nullable=False),
         sa.Column("last_token", sa.BigInteger(), nullable=False),
+        sa.Column("settings_version", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -43,7 +44,26 @@ def upgrade() -> None:
         sa.Column("guid", sa.Text(), nullable=True),
         sa.Column("token", sa.BigInteger(), nullable=True),
         sa.Column("status", sa.Text(), nullable=True),
+        sa.Column("prefix", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
+        "lockd_jobs",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("limit", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("name_key"),
+    )
+    op.create_table(
+        "lockd_pauses",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("prefix", sa.Boolean(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("paused_by", sa.Text(), nullable=False),
+        sa.Column("paused_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("until", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("name_key", "prefix"),
     )
     op.create_table(
         "lockd_requests",
@@ -64,6 +84,7 @@ def upgrade() -> None:
         sa.Column("guid_key", sa.Text(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("claims", sa.JSON(), nullable=False),
+        sa.Column("once", sa.Text(), nullable=True),
         sa.Column("params", sa.JSON(), nullable=False),
         sa.Column("params_text", sa.Text(), nullable=False),
         sa.Column("user", sa.Text(), nullable=False),
@@ -84,10 +105,12 @@ def upgrade() -> None:
         sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("deadline", sa.Double(), nullable=True),
         sa.Column("wait_ends", sa.Double(), nullable=True),
+        sa.Column("joined", sa.Boolean(), nullable=False),
         sa.Column("stale", sa.Boolean(), nullable=False),
         sa.Column("stop_reason", sa.Text(), nullable=True),
         sa.Column("leftovers", sa.Text(), nullable=True),
         sa.Column("exit_code", sa.Integer(), nullable=True),
+        sa.Column("ending_request", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("lockd_runs_by_guid", "lockd_runs", ["name_key", "guid_key", "id"])
@@ -95,7 +118,14 @@ def upgrade() -> None:
     op.create_index("lockd_runs_by_revision", "lockd_runs", ["revision"])
     op.create_index("lockd_runs_by_start", "lockd_runs", ["started_at", "id"])
     op.create_index("lockd_runs_by_status", "lockd_runs", ["status", "started_at", "id"])
-    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0)")
+    op.create_table(
+        "lockd_successes",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("completed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0, 0)")
     op.execute(
         """
         CREATE VIEW wc_system_status_d AS

@@ -1,0 +1,113 @@
+"""The fencing check, made inside the caller's warehouse transaction.
+
+Updating a name's row locks it until that transaction ends, so two fenced transactions cannot
+interleave, and the one with the older token finds the newer one's there.
+"""
+
+import sys
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import Any
+
+from lockd_client.errors import InvalidInput, LeaseLost
+
+FENCE_DDL = "CREATE TABLE lockd_fence (name VARCHAR(300) NOT NULL PRIMARY KEY, token NUMERIC(16) NOT NULL)"
+
+_RAISE = "UPDATE lockd_fence SET token = CASE WHEN token < {} THEN {} ELSE token END WHERE name = {}"
+_READ = "SELECT token FROM lockd_fence WHERE name = {}"
+_ADD = "INSERT INTO lockd_fence (name, token) VALUES ({}, 0)"
+
+# Two first writers may both find no row. Elsewhere the second fails on the key, which is safe too.
+_IF_MISSING = {
+    **dict.fromkeys(("sqlite3", "psycopg", "psycopg2", "pg8000"), " ON CONFLICT DO NOTHING"),
+    **dict.fromkeys(("pymysql", "MySQLdb", "mysql", "mariadb"), " ON DUPLICATE KEY UPDATE token = token"),
+}
+# A plain SELECT on MySQL reads the transaction's snapshot, which can be older than the row just locked.
+_LATEST = dict.fromkeys(("pymysql", "MySQLdb", "mysql", "mariadb"), " FOR UPDATE")
+_PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric": ":{}", "named": ":p{}"}
+
+
+class Warehouse:
+    """A DB-API connection, or a SQLAlchemy connection or session."""
+
+    def __init__(self, connection: Any) -> None:
+        self._given: Any = connection
+        if hasattr(connection, "get_bind"):
+            connection = connection.connection()
+        self._sqlalchemy: Any = connection if hasattr(connection, "exec_driver_sql") else None
+        if self._sqlalchemy is not None:
+            connection = connection.connection
+        # A pool hands out a proxy.
+        self._driver_connection = getattr(connection, "dbapi_connection", connection)
+        self._driver, self._paramstyle = _identify(self._driver_connection)
+
+    def fence(self, keys: Iterable[str], token: int) -> None:
+        # In one order for everyone, so that two runs with several names cannot deadlock.
+        for key in sorted(keys):
+            try:
+                newest = self._raise_token(key, token)
+                if newest is None:
+                    self._execute(_ADD + _IF_MISSING.get(self._driver, ""), key)
+                    newest = self._raise_token(key, token)
+            except Exception as error:
+                error.add_note(f"lease.fence needs this table in the warehouse: {FENCE_DDL}")
+                raise
+            if newest != token:
+                raise LeaseLost(f"a newer holder of {key} has written (its token is {newest}, ours {token})")
+        if not self._in_transaction():
+            raise InvalidInput("lease.fence needs a transaction, but this connection commits each statement")
+
+    def roll_back(self) -> None:
+        # Inside a driver's own transaction block this is refused, and the block rolls back instead.
+        with suppress(Exception):
+            owner = self._given.get_transaction() if self._given is self._sqlalchemy else self._given
+            owner.rollback()
+
+    def _raise_token(self, key: str, token: int) -> int | None:
+        self._execute(_RAISE, token, token, key)
+        row = self._execute(_READ + _LATEST.get(self._driver, ""), key)
+        if row is None:
+            return None
+        return int(next(iter(row.values())) if isinstance(row, dict) else row[0])
+
+    def _execute(self, template: str, *values: object) -> Any:
+        numbers = range(1, len(values) + 1)
+        statement = template.format(*(_PLACEHOLDERS[self._paramstyle].format(number) for number in numbers))
+        bound = (
+            {f"p{number}": values[number - 1] for number in numbers}
+            if self._paramstyle == "named"
+            else values
+        )
+        wants_row = statement.startswith("SELECT")
+        if self._sqlalchemy is not None:
+            result = self._sqlalchemy.exec_driver_sql(statement, bound)
+            return result.first() if wants_row else None
+        with closing(self._driver_connection.cursor()) as cursor:
+            cursor.execute(statement, bound)
+            return next(iter(cursor.fetchall()), None) if wants_row else None
+
+    def _in_transaction(self) -> bool:
+        connection = self._driver_connection
+        if self._sqlalchemy is not None and not self._sqlalchemy.in_transaction():
+            return False
+        if self._driver in ("psycopg", "psycopg2"):
+            return bool(connection.info.transaction_status)
+        if self._driver == "pymysql":
+            return bool(connection.server_status & 1)
+        return bool(
+            getattr(connection, "in_transaction", getattr(connection, "autocommit", False) is not True)
+        )
+
+
+def _identify(connection: Any) -> tuple[str, str]:
+    """Return the driver's package and its way of marking parameters."""
+    if hasattr(connection, "cursor"):
+        for kind in type(connection).__mro__:
+            module = kind.__module__
+            while module:
+                if paramstyle := getattr(sys.modules.get(module), "paramstyle", None):
+                    return module.partition(".")[0], paramstyle
+                module = module.rpartition(".")[0]
+    raise InvalidInput(
+        f"lease.fence needs a DB-API or SQLAlchemy connection, not a {type(connection).__name__}"
+    )

@@ -1,0 +1,30 @@
+"""What every admin's command has in common."""
+
+from dataclasses import dataclass
+
+from lockd.rules import limits, text, wording
+from lockd.rules.ledger import Ledger
+from lockd.rules.turn import Command, Needs, Reply, Turn
+
+
+@dataclass(kw_only=True)
+class AdminCommand(Command[Reply]):
+    request_id: str = ""
+    name: str = ""
+    user: str = ""
+    host: str = ""
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = text.identifier("name", self.name)
+        self.request_id = text.request_id(self.request_id)
+        self.admin = text.note(wording.caller(self.user, self.host), limits.NAME_CHARACTERS)
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        needs.requests.add(self.request_id)
+
+    def is_first_try(self, turn: Turn) -> bool:
+        """A late retry must not undo what another admin has done since."""
+        if self.request_id in turn.past.requests:
+            return False
+        turn.remember(self.request_id)
+        return True

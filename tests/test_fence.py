@@ -1,0 +1,165 @@
+"""The fence, on real SQLite and PostgreSQL warehouses."""
+
+import re
+import signal
+import sqlite3
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from sqlalchemy import NullPool, create_engine, text
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from lockd.store.database import parse_url
+from lockd_client import FENCE_DDL, Client, InvalidInput, LeaseLost
+from tests.harness.server import sql
+from tests.harness.shell import finish
+
+
+@pytest.fixture
+def warehouse(db):
+    for statement in (FENCE_DDL, "CREATE TABLE sales (total INTEGER)", "INSERT INTO sales VALUES (0)"):
+        sql(db, statement)
+    return db
+
+
+def dbapi(url, autocommit=False):
+    if url.startswith("sqlite"):
+        isolation = None if autocommit else "DEFERRED"
+        return sqlite3.connect(
+            url.removeprefix("sqlite:///"), 60, isolation_level=isolation, check_same_thread=False
+        )
+    return psycopg.connect(url, autocommit=autocommit)
+
+
+def sqlalchemy(url):
+    return create_engine(parse_url(url), poolclass=NullPool).connect()
+
+
+def session(url):
+    return Session(create_engine(parse_url(url), poolclass=NullPool))
+
+
+def total(url):
+    return sql(url, "SELECT total FROM sales")[0][0]
+
+
+ADD_ONE = """
+import sys, lockd_client, sqlalchemy
+from lockd.store.database import parse_url
+name, url, fenced = sys.argv[1:]
+db = sqlalchemy.create_engine(parse_url(url)).connect()
+with lockd_client.Client().lease(name, ttl=2) as lease:
+    seen = db.exec_driver_sql("SELECT total FROM sales").scalar()
+    db.commit()
+    input("read\\n")
+    if fenced:
+        lease.fence(db)
+    db.exec_driver_sql(f"UPDATE sales SET total = {seen + 1}")
+    db.commit()
+"""
+
+
+@pytest.mark.parametrize(("fenced", "survives"), [("", 1), ("yes", 100)])
+def test_a_thawed_holder_loses_an_update_only_without_the_fence(
+    warehouse, shell, server, client, name, fenced, survives
+):
+    old = shell(sys.executable, LOCKD_ADDR=server.address).start(
+        "-c", ADD_ONE, name, warehouse, fenced, stdin=-1
+    )
+    assert old.stdout.readline() == "read\n"
+    old.send_signal(signal.SIGSTOP)
+    with client.lease(name, wait=30) as lease, closing(dbapi(warehouse)) as connection:
+        lease.fence(connection)
+        connection.execute("UPDATE sales SET total = total + 100")
+        connection.commit()
+    old.send_signal(signal.SIGCONT)
+    assert ("a newer holder" in finish(old, 1, "\n").stderr) == bool(fenced)
+    assert total(warehouse) == survives
+
+
+@pytest.fixture
+def rivals(client, proxy, name):
+    """A holder that has no way to know that it was replaced, and its successor on one of its names."""
+    table = f"{name}/Sales '%s' ?"
+    with pytest.raises(LeaseLost), Client(proxy.address).lease(name, write=table) as old:
+        proxy.silent = True
+        client.force_release(name, run_id=old.run.id, reason="gone", now=True)
+        with client.lease(f"{name}/backfill", write=table.upper()) as new:
+            yield old, new
+        proxy.silent = False
+
+
+@pytest.mark.parametrize("connect", [dbapi, sqlalchemy, session])
+def test_an_older_holder_commits_nothing(warehouse, rivals, connect):
+    old, new = rivals
+    statement = str if connect is dbapi else text
+    with closing(connect(warehouse)) as connection:
+        new.fence(connection)
+        connection.rollback()
+        assert sql(warehouse, "SELECT * FROM lockd_fence") == []
+        for lease in (old, new, new):
+            lease.fence(connection)
+            connection.commit()
+        connection.execute(statement("UPDATE sales SET total = -1"))
+        with pytest.raises(LeaseLost, match="newer holder"):
+            old.fence(connection)
+        connection.commit()
+    assert total(warehouse) == 0
+
+
+def test_fenced_transactions_do_not_interleave(warehouse, rivals):
+    old, new = rivals
+    with (
+        closing(dbapi(warehouse)) as first,
+        closing(dbapi(warehouse)) as second,
+        ThreadPoolExecutor() as pool,
+    ):
+        old.fence(first)
+        blocked = pool.submit(new.fence, second)
+        assert wait([blocked], 0.5).not_done
+        first.execute("UPDATE sales SET total = 1")
+        first.commit()
+        blocked.result()
+        assert second.execute("SELECT total FROM sales").fetchone() == (1,)
+
+
+def test_holders_under_a_limit_and_readers_do_not_fence_each_other(warehouse, client, name):
+    client.set_job(name, limit=2)
+    with (
+        client.lease(name, read=f"{name}/t") as first,
+        client.lease(name, read=f"{name}/t") as second,
+        closing(dbapi(warehouse)) as connection,
+    ):
+        for lease in (second, first):
+            lease.fence(connection)
+            connection.commit()
+    assert sorted(sql(warehouse, "SELECT token FROM lockd_fence")) == [(first.token,), (second.token,)]
+
+
+def test_a_fence_that_would_guard_nothing_is_an_error(db, client, name):
+    with client.lease(name) as lease, closing(dbapi(db, autocommit=True)) as connection:
+        with pytest.raises((sqlite3.Error, psycopg.Error), match="CREATE TABLE lockd_fence"):
+            lease.fence(connection)
+        sql(db, FENCE_DDL)
+        with pytest.raises(InvalidInput, match="needs a transaction"):
+            lease.fence(connection)
+        with pytest.raises(InvalidInput, match="not a Engine"):
+            lease.fence(create_engine(parse_url(db)))
+
+
+def test_the_plain_sql_in_the_manual(warehouse):
+    manual = (Path(__file__).parents[1] / "docs/coordinate.md").read_text()
+    assert FENCE_DDL in manual
+    register, fence = (
+        re.search(rf"^{verb} lockd_fence [^;]+", manual, re.M)[0] for verb in ("INSERT INTO", "UPDATE")
+    )
+    sql(warehouse, register)
+    for token in ("1798694278608160", "1798694278608161", "1798694278608161"):
+        sql(warehouse, fence.replace("$LOCKD_TOKEN", token))
+    with pytest.raises(IntegrityError):
+        sql(warehouse, fence.replace("$LOCKD_TOKEN", "1798694278608160"))
