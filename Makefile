@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 GENERATED ?= clients/python
 
-.PHONY: run test lint proto lock bench
+.PHONY: run test lint proto lock demo bench
 
 run: .venv/ready
 	@$(BIN)/lockd serve
@@ -18,6 +18,9 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint proto
+
+demo: .venv/ready
+	@$(BIN)/python examples/demo.py
 
 bench: .venv/ready
 	$(BIN)/python -m bench

@@ -1,10 +1,15 @@
 import os
+import shutil
+import subprocess
 import uuid
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from tests.harness import postgres as postgres_harness
 from tests.harness.proxy import Proxy
+from tests.harness.receivers import Redis, Webhook
 from tests.harness.server import Server
 from tests.harness.shell import Shell
 
@@ -110,3 +115,45 @@ def proxy(server):
     link = Proxy(server.address)
     yield link
     link.close()
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """A self-signed certificate for 127.0.0.1 and localhost."""
+    folder = tmp_path_factory.mktemp("tls")
+    made = SimpleNamespace(cert=str(folder / "cert.pem"), key=str(folder / "key.pem"))
+    command = [require(shutil.which("openssl"), "openssl"), "req", "-x509", "-nodes", "-subj", "/CN=lockd"]
+    command += [
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:prime256v1",
+        "-out",
+        made.cert,
+        "-keyout",
+        made.key,
+    ]
+    subprocess.run(
+        [*command, "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"], check=True, capture_output=True
+    )
+    return made
+
+
+@pytest.fixture
+def webhook():
+    with closing(Webhook()) as hook:
+        yield hook
+
+
+@pytest.fixture
+def start_redis():
+    require(shutil.which("redis-server"), "redis-server")
+    started = []
+
+    def start(certificate=None):
+        started.append(Redis(certificate).start())
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.kill()

@@ -128,17 +128,41 @@ def test_fenced_transactions_do_not_interleave(warehouse, rivals):
         assert second.execute("SELECT total FROM sales").fetchone() == (1,)
 
 
-def test_holders_under_a_limit_and_readers_do_not_fence_each_other(warehouse, client, name):
+def test_under_a_limit_only_a_sole_holder_or_the_same_period_fences(warehouse, client, name):
+    def write(lease):
+        lease.fence(connection)
+        connection.commit()
+
+    def replace(lease, **terms):
+        client.force_release(name, run_id=lease.run.id, reason="gone", now=True)
+        with client.lease(name, **terms) as successor:
+            write(successor)
+        with pytest.raises(LeaseLost, match="newer holder"):
+            write(lease)
+
     client.set_job(name, limit=2)
     with (
-        client.lease(name, read=f"{name}/t") as first,
-        client.lease(name, read=f"{name}/t") as second,
         closing(dbapi(warehouse)) as connection,
+        pytest.raises(LeaseLost),
+        client.lease(name, read="t") as first,
     ):
-        for lease in (second, first):
-            lease.fence(connection)
-            connection.commit()
-    assert sorted(sql(warehouse, "SELECT token FROM lockd_fence")) == [(first.token,), (second.token,)]
+        with pytest.raises(LeaseLost), client.lease(name, read="t", once="k") as second:
+            write(second), write(first)
+            replace(second, once="k")
+        client.set_job(name, limit=1)
+        replace(first)
+
+
+def test_inside_psycopgs_own_block_a_caught_loss_still_commits_nothing(new_database, rivals):
+    old, new = rivals
+    with psycopg.connect(new_database("postgresql"), autocommit=True) as connection:
+        connection.execute(f"{FENCE_DDL}; CREATE TABLE sales (total INTEGER)")
+        with connection.transaction():
+            new.fence(connection)
+        with connection.transaction(), pytest.raises(LeaseLost):
+            connection.execute("INSERT INTO sales VALUES (1)")
+            old.fence(connection)
+        assert connection.execute("SELECT * FROM sales").fetchall() == []
 
 
 def test_a_fence_that_would_guard_nothing_is_an_error(db, client, name):

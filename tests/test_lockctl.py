@@ -101,6 +101,7 @@ def test_keep_never_touches_a_later_run(lockctl, client, name):
         (["run", "a"], "COMMAND"),
         (["run", "--", "env", "true"], "NAME"),
         (["run", "a", "5m", "--", "true"], "5m"),
+        (["run", "a", "--once", "--wait", "--", "true"], "no value"),
         (["status", ""], "empty"),
         (["history", "--status", "X"], "R, C, F or A"),
         (["history", "--since", "2026-13-01"], "neither a time"),

@@ -10,7 +10,19 @@ from grpc import StatusCode
 
 from lockd.engine.engine import Engine
 from lockd.engine.write_loop import Overloaded
-from lockd.rules import acquire, errors, force_release, holder, jobs, pauses, queries
+from lockd.rules import (
+    acquire,
+    archive,
+    errors,
+    feeds,
+    force_release,
+    holder,
+    jobs,
+    pauses,
+    queries,
+    steps,
+    tables,
+)
 from lockd.store.database import DatabaseError
 from lockd_client import wire
 
@@ -37,6 +49,17 @@ METHODS = {
     "GetJob": Method(jobs.GetJob, Engine.job),
     "Drain": Method(pauses.Drain, Engine.drained),
     "Succeeded": Method(queries.Succeeded, Engine.succeeded),
+    "StartStep": Method(steps.StartStep),
+    "EndStep": Method(steps.EndStep),
+    "Report": Method(steps.Report),
+    "AllocateTable": Method(tables.AllocateTable),
+    "ReleaseTables": Method(tables.ReleaseTables),
+    "ListTables": Method(tables.ListTables, Engine.tables, bulky=True),
+    "GetRun": Method(queries.GetRun, Engine.run_detail, bulky=True),
+    "Export": Method(archive.Export, Engine.export, bulky=True),
+    "Purge": Method(archive.Purge),
+    "ListFeeds": Method(object, Engine.feeds),
+    "ForgetFeed": Method(feeds.ForgetFeed),
     "Check": Method(queries.Check, Engine.check),
     "FindRun": Method(queries.FindRun, Engine.find_run),
     "Status": Method(queries.Status, Engine.status, bulky=True),
@@ -49,6 +72,7 @@ _CODES: dict[type[Exception], StatusCode] = {
     wire.Unrepresentable: StatusCode.INVALID_ARGUMENT,
     errors.NotHeld: StatusCode.FAILED_PRECONDITION,
     errors.QueueFull: StatusCode.RESOURCE_EXHAUSTED,
+    errors.TryAgain: StatusCode.UNAVAILABLE,
     DatabaseError: StatusCode.UNAVAILABLE,
     Overloaded: StatusCode.UNAVAILABLE,
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from lockd.rules import batch
+from lockd.rules import batch, limits
 from lockd.rules.clock import LeaseClock
 from lockd.rules.model import Run
 from lockd.rules.turn import Command, Needs, Turn
@@ -37,10 +37,12 @@ class Committer:
     def __init__(
         self,
         database: Database,
+        overrun_floor_seconds: float = limits.OVERRUN_FLOOR_SECONDS,
         monotonic: Callable[[], float] = time.monotonic,
         wall: Callable[[], datetime] = wall_time,
     ) -> None:
         self._writer = Writer(database)
+        self._overrun_floor_seconds = overrun_floor_seconds
         self._clock = LeaseClock()
         self._monotonic = monotonic
         self._wall = wall
@@ -62,14 +64,21 @@ class Committer:
 
     def _commit_together(self, commands: Sequence[Command[Any]]) -> Committed:
         with self._writer.transaction() as transaction:
-            needs = Needs()
+            needs = Needs(transaction.counters)
             for command in commands:
                 command.declare(needs, transaction.ledger)
             past = transaction.recall(needs)
             # Both times are read under the row lock, since waiting for it can take long.
             monotonic = self._monotonic()
             clock = self._clock.read(transaction.stored_clock, monotonic)
-            turn = Turn(transaction.ledger, transaction.counters, past, clock, self._wall())
+            turn = Turn(
+                transaction.ledger,
+                transaction.counters,
+                past,
+                clock,
+                self._wall(),
+                self._overrun_floor_seconds,
+            )
             replies = batch.decide(turn, commands)
             if commands or turn.events or turn.ledger.can_expire():
                 transaction.save(turn)

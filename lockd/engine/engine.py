@@ -9,7 +9,11 @@ from sqlalchemy import Connection
 from lockd.engine.bell import Bell
 from lockd.engine.committer import Committed, Committer, wall_time
 from lockd.engine.write_loop import WriteLoop
+from lockd.rules import jobs
 from lockd.rules.acquire import Acquire, Acquired, Answer
+from lockd.rules.archive import Export, Exported
+from lockd.rules.errors import Invalid
+from lockd.rules.feeds import Feeds
 from lockd.rules.jobs import GetJob, JobSettings
 from lockd.rules.model import State
 from lockd.rules.pauses import Drain, Holders
@@ -19,18 +23,22 @@ from lockd.rules.queries import (
     Events,
     FindRun,
     Found,
+    GetRun,
     History,
     Page,
+    RunDetail,
     Snapshot,
     Status,
     Succeeded,
     Verdict,
     Watch,
 )
+from lockd.rules.records import Baseline, Success
+from lockd.rules.tables import ListTables, Tables
 from lockd.rules.turn import Command
-from lockd.store import reader
+from lockd.store import details, keyed, reader
 from lockd.store.database import Database
-from lockd.store.rows import fetch_settings, fetch_successes
+from lockd.store.rows import fetch_settings
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -39,12 +47,14 @@ _ANY_EVENT = object()
 
 
 class Engine:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, overrun_floor_seconds: float) -> None:
+        self._overrun_floor_seconds = overrun_floor_seconds
+        self._event_listeners: list[Callable[[], object]] = []
         self._database = database
         self._bell = Bell()
         self._last_event: int | None = None
         self._stopping = False
-        self._write_loop = WriteLoop(Committer(database), self._announce)
+        self._write_loop = WriteLoop(Committer(database, overrun_floor_seconds), self._announce)
 
     @property
     def healthy(self) -> bool:
@@ -54,6 +64,9 @@ class Engine:
         """Answer every held call now, and hold no more."""
         self._stopping = True
         self._bell.ring_all()
+
+    def on_event(self, listener: Callable[[], object]) -> None:
+        self._event_listeners.append(listener)
 
     async def stop(self) -> None:
         await self._write_loop.stop()
@@ -78,7 +91,7 @@ class Engine:
 
     async def succeeded(self, query: Succeeded) -> Verdict:
         async def look() -> Verdict:
-            return query.answer((await self.read(fetch_successes, [query.claim.key])).get(query.claim.key))
+            return query.answer(await self.read(keyed.load_one, Success, query.claim.key))
 
         return await self._poll(query.claim.key, query.poll_seconds, look, lambda found: found.succeeded)
 
@@ -86,10 +99,28 @@ class Engine:
         async def look() -> Holders:
             return query.answer(await self.read(reader.live, None if query.prefix else query.name_key))
 
-        return await self._poll(_ANY_EVENT, query.poll_seconds, look, lambda found: not found.runs)
+        return await self._poll(
+            _ANY_EVENT, query.poll_seconds, look, lambda found: not found.runs or not found.paused
+        )
 
     async def job(self, query: GetJob) -> JobSettings:
-        return query.answer(await self.read(fetch_settings))
+        job = (await self.read(fetch_settings)).job(query.name, query.name_key)
+        baseline = await self.read(keyed.load_one, Baseline, query.name_key)
+        return jobs.describe(job, baseline, self._overrun_floor_seconds)
+
+    async def run_detail(self, query: GetRun) -> RunDetail:
+        for detail in await self.read(details.run_details, [query.run_id], wall_time()):
+            return detail
+        raise Invalid(f"there is no run {query.run_id}; it may have been archived")
+
+    async def tables(self, query: ListTables) -> Tables:
+        return await self.read(details.unreleased_tables, query, wall_time())
+
+    async def export(self, query: Export) -> Exported:
+        return await self.read(details.export, query, wall_time())
+
+    async def feeds(self, _query: object = None) -> Feeds:
+        return await self.read(details.feed_lags)
 
     async def find_run(self, query: FindRun) -> Found:
         return query.answer(await self.read(reader.live, query.name_key))
@@ -148,3 +179,5 @@ class Engine:
         if committed.last_event not in (None, self._last_event):
             self._last_event = committed.last_event
             self._bell.ring(_ANY_EVENT)
+            for listener in self._event_listeners:
+                listener()

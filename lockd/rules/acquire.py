@@ -8,7 +8,8 @@ from typing import NamedTuple
 from lockd.rules import claims, limits, queue, text, transitions, wording
 from lockd.rules.errors import Invalid, NotHeld, QueueFull
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Blocker, Expiry, Letter, Outcome, Run, State
+from lockd.rules.model import Blocker, Claim, Expiry, Letter, Outcome, Run, State
+from lockd.rules.records import Baseline, Success
 from lockd.rules.turn import Command, Needs, Turn
 
 
@@ -26,6 +27,15 @@ class Acquired(NamedTuple):
     position: int = 0
     blockers: list[Blocker] | None = None
 
+    @property
+    def vars(self) -> dict[str, str]:
+        return self.run.raw_vars if self.answer is Answer.GRANTED else {}
+
+
+class _Wanted(NamedTuple):
+    claims: tuple[Claim, ...]
+    once: str | None
+
 
 @dataclass(kw_only=True)
 class Acquire(Command[Acquired]):
@@ -42,6 +52,7 @@ class Acquire(Command[Acquired]):
     writes: Sequence[str] = ()
     reads: Sequence[str] = ()
     once: str | None = None
+    max_errors: int | None = None
     params: dict[str, str] = field(default_factory=dict)
     user: str = ""
     host: str = ""
@@ -61,15 +72,17 @@ class Acquire(Command[Acquired]):
         limits.require_between(
             "the TTL", self.ttl_seconds, limits.SHORTEST_TTL_SECONDS, limits.LONGEST_TTL_SECONDS, " seconds"
         )
+        limits.require_between("max_errors", self.max_errors, 0, limits.COUNT)
         if self.on_expiry not in (None, Expiry.RELEASE, Expiry.HOLD):
             raise Invalid("on_expiry must be release or hold")
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         needs.requests.add(self.request_id)
+        needs.want(Baseline, self.name_key)
         if not self.supervised:
             needs.guid_runs.add((self.name_key, self.guid_key, None))
         if self.once:
-            needs.successes.add(self.claims[-1].key)
+            needs.want(Success, self.claims[-1].key)
 
     def apply(self, turn: Turn) -> Acquired:
         if self.request_id in turn.past.requests:
@@ -81,27 +94,36 @@ class Acquire(Command[Acquired]):
             )
         if last and last.state is not State.ENDED and self.attempt == last.attempt:
             return self._join(turn, last)
-        if self.once and (success := turn.past.successes.get(self.claims[-1].key)):
-            return _refused(turn, transitions.skip(turn, self._new_run(turn), success))
-        if last is None:
-            return self._open(turn, queue.LAST)
-        if last.state is not State.ENDED:
-            return self._supersede(turn, last)
-        may_retry = last.status is Letter.ABORTED or last.outcome is Outcome.FAILED
-        if may_retry or self.restart or self.attempt > last.attempt:
-            return self._open(turn, queue.LAST)
-        raise NotHeld(f"{wording.ended(last)}. To run this GUID again, use --restart or a higher --attempt")
+        wanted = self._with_inherited(last)
+        if wanted.once and (success := turn.get(Success, wanted.claims[-1].key)):
+            return _refused(turn, transitions.skip(turn, self._new_run(turn, wanted), success))
+        if last and last.state is not State.ENDED:
+            return self._supersede(turn, last, wanted)
+        if last and not (_may_retry(last) or self.restart or self.attempt > last.attempt):
+            raise NotHeld(
+                f"{wording.ended(last)}. To run this GUID again, use --restart or a higher --attempt"
+            )
+        return self._open(turn, wanted)
 
-    def _open(self, turn: Turn, place: int) -> Acquired:
-        blockers = queue.blockers(turn.ledger, self.claims, place)
-        if blockers and self.wait_seconds:
-            self._require_room_in_queue(turn.ledger)
-        run = self._new_run(turn)
-        if not blockers:
-            return Acquired(Answer.GRANTED, transitions.start(turn, run))
-        if self.wait_seconds:
-            return _waiting(turn, transitions.enqueue(turn, run, self.wait_seconds))
-        return _refused(turn, transitions.refuse(turn, run, Outcome.BUSY))
+    def _with_inherited(self, last: Run | None) -> _Wanted:
+        """A restart may begin at a step that gives only the GUID, and must still hold the plan's names."""
+        if last is None:
+            return _Wanted(self.claims, self.once)
+        writes, reads = (self.writes, self.reads) if self.writes or self.reads else (last.writes, last.reads)
+        once = self.once or last.once
+        return _Wanted(claims.requested(self.name, writes, reads, once), once)
+
+    def _open(self, turn: Turn, wanted: _Wanted) -> Acquired:
+        if not queue.blockers(turn.ledger, wanted.claims, queue.LAST):
+            return Acquired(Answer.GRANTED, transitions.start(turn, self._new_run(turn, wanted)))
+        if not self.wait_seconds:
+            return _refused(turn, transitions.refuse(turn, self._new_run(turn, wanted), Outcome.BUSY))
+        for claim in wanted.claims:
+            if turn.ledger.line(claim.key).waiting() >= limits.WAITERS_PER_NAME:
+                raise QueueFull(
+                    f"the queue for {claim.name} is at its limit of {limits.WAITERS_PER_NAME:,} waiters"
+                )
+        return _waiting(turn, transitions.enqueue(turn, self._new_run(turn, wanted), self.wait_seconds))
 
     def _repeat(self, turn: Turn) -> Acquired:
         run = turn.run_of_request(self.request_id)
@@ -134,13 +156,17 @@ class Acquire(Command[Acquired]):
             return _granted(turn, self._with_terms(run))
         return _waiting(turn, transitions.share_wait(turn, self._with_terms(run), self.wait_seconds))
 
-    def _supersede(self, turn: Turn, older: Run) -> Acquired:
-        # A retry of the plan carries on with what the plan held, rather than queue behind its own waiters.
-        inherits = older.holds and queue.covers(older.claims, self.claims)
+    def _supersede(self, turn: Turn, older: Run, wanted: _Wanted) -> Acquired:
         transitions.end(turn, older, Outcome.SUPERSEDED, f"Superseded by attempt {self.attempt}")
-        return self._open(turn, queue.FIRST if inherits else queue.LAST)
+        if not (older.holds and queue.covers(older.claims, wanted.claims)):
+            return self._open(turn, wanted)
+        # The plan carries on with what it held, whatever waiters, pauses or limits have come since.
+        held = {claim.key: claim for claim in older.claims}
+        seated = tuple(claim if claim.shared else held[claim.key] for claim in wanted.claims)
+        heir = self._new_run(turn, wanted)._replace(claims=seated, state=State.OFFERED)
+        return Acquired(Answer.GRANTED, transitions.start(turn, heir))
 
-    def _new_run(self, turn: Turn) -> Run:
+    def _new_run(self, turn: Turn, wanted: _Wanted) -> Run:
         run = Run(
             id=turn.new_run_id(),
             name=self.name,
@@ -148,8 +174,9 @@ class Acquire(Command[Acquired]):
             guid=self.guid,
             guid_key=self.guid_key,
             attempt=self.attempt,
-            claims=self.claims,
-            once=self.once,
+            claims=wanted.claims,
+            once=wanted.once,
+            max_errors=self.max_errors,
             params=self.params,
             user=self.user,
             host=self.host,
@@ -170,13 +197,6 @@ class Acquire(Command[Acquired]):
         if self.on_expiry is not None:
             run = run._replace(on_expiry=Expiry(self.on_expiry), expiry_chosen=True)
         return run
-
-    def _require_room_in_queue(self, ledger: Ledger) -> None:
-        for claim in self.claims:
-            if ledger.line(claim.key).waiting() >= limits.WAITERS_PER_NAME:
-                raise QueueFull(
-                    f"the queue for {claim.name} is at its limit of {limits.WAITERS_PER_NAME:,} waiters"
-                )
 
 
 class Cancelled(NamedTuple):
@@ -204,6 +224,10 @@ class Cancel(Command[Cancelled]):
             # Other steps of the plan may be waiting for this lease, or working under it.
             return Cancelled(run)
         return Cancelled(transitions.end(turn, run, Outcome.CANCELLED, "Cancelled before it started"))
+
+
+def _may_retry(run: Run) -> bool:
+    return run.status is Letter.ABORTED or run.outcome is Outcome.FAILED
 
 
 def _granted(turn: Turn, run: Run) -> Acquired:

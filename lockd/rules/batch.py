@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lockd.rules import pauses, transitions
+from lockd.rules import alarms, pauses, transitions
 from lockd.rules.errors import Rejection
 from lockd.rules.turn import Command, Turn
 
@@ -11,6 +11,7 @@ from lockd.rules.turn import Command, Turn
 def decide(turn: Turn, commands: Sequence[Command[Any]]) -> list[object]:
     """Return each command's reply, or its `Rejection`."""
     pauses.lift_due(turn)
+    alarms.raise_due(turn)
     transitions.expire_due(turn)
     transitions.offer_turns(turn)
     replies: list[object] = []

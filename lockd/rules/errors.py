@@ -15,3 +15,7 @@ class NotHeld(Rejection):
 
 class QueueFull(Rejection):
     """The name has as many waiters as it may have."""
+
+
+class TryAgain(Rejection):
+    """Nothing changed, and the same request may well succeed next time."""

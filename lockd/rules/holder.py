@@ -7,6 +7,7 @@ from lockd.rules import limits, text, transitions, wording
 from lockd.rules.errors import Invalid, NotHeld
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Outcome, Run, State
+from lockd.rules.records import Baseline
 from lockd.rules.turn import Command, Needs, Reply, Turn
 
 
@@ -116,6 +117,10 @@ class _Ending(HolderCommand[Ended]):
 
 @dataclass(kw_only=True)
 class Complete(_Ending):
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        super().declare(needs, ledger)
+        needs.want(Baseline, self.name_key)
+
     def apply(self, turn: Turn) -> Ended:
         is_retry = self.request_id in turn.past.requests
         run = self._target(turn)

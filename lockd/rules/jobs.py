@@ -1,39 +1,98 @@
 """A job's settings."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lockd.rules import limits, text
+from lockd.rules import limits, overrun, text
 from lockd.rules.admin import AdminCommand
 from lockd.rules.errors import Invalid
-from lockd.rules.model import Job
-from lockd.rules.settings import Settings
-from lockd.rules.turn import Turn
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Job, State
+from lockd.rules.records import Baseline
+from lockd.rules.turn import Needs, Turn
+from lockd_client.durations import format_duration
 
 
 class JobSettings(NamedTuple):
     job: Job
+    # From the baseline.
+    expected_seconds: float | None
+    overrun_after_seconds: float | None
+
+
+def describe(job: Job, baseline: Baseline | None, floor_seconds: float) -> JobSettings:
+    expected, limit = overrun.expectation(baseline, floor_seconds)
+    return JobSettings(
+        job._replace(last_success_at=overrun.last_success(baseline)),
+        expected,
+        job.max_duration_seconds or limit,
+    )
 
 
 @dataclass(kw_only=True)
 class SetJob(AdminCommand[JobSettings]):
     limit: int | None = None
+    # Zero removes these two.
+    max_duration_seconds: float | None = None
+    expect_every_seconds: float | None = None
+    vars: dict[str, str] = field(default_factory=dict)
+    unset_vars: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.limit == 0:
             raise Invalid("the limit must be at least 1. To let nobody start, use `lockctl pause`")
         limits.require_between("the limit", self.limit, 1, limits.HOLDERS_PER_NAME)
-        if self.limit is None:
+        periods = (self.max_duration_seconds, self.expect_every_seconds)
+        for seconds in periods:
+            limits.require_between(
+                "a duration", seconds or None, 1, limits.LONGEST_PERIOD_SECONDS, " seconds"
+            )
+        if not (self.limit or self.vars or self.unset_vars) and periods == (None, None):
             raise Invalid("no setting was given")
+        self.vars = {_var_name(name): _var_value(name, value) for name, value in self.vars.items()}
+        self.unset_vars = [_var_name(name) for name in self.unset_vars]
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        super().declare(needs, ledger)
+        needs.want(Baseline, self.name_key)
 
     def apply(self, turn: Turn) -> JobSettings:
-        job = turn.ledger.settings.job(self.name, self.name_key)
-        if self.is_first_try(turn) and self.limit:
-            change = f"limit {job.limit} -> {self.limit}"
-            job = turn.ledger.settings.jobs[self.name_key] = job._replace(limit=self.limit)
-            turn.settings_changed("job_set", job, f"Set by {self.admin}: {change}")
-        return JobSettings(job)
+        baseline = turn.get(Baseline, self.name_key)
+        old = turn.ledger.settings.job(self.name, self.name_key)
+        new = self._changed(turn, old, baseline)
+        if not self.is_first_try(turn):
+            return describe(old, baseline, turn.overrun_floor_seconds)
+        turn.save_job(new, "job_set", f"Set by {self.admin}: {_differences(old, new)}")
+        turn.loosened.add(self.name_key)
+        described = describe(new, baseline, turn.overrun_floor_seconds)
+        if new.max_duration_seconds != old.max_duration_seconds:
+            self._retime_running(turn, described.overrun_after_seconds)
+        return described
+
+    def _changed(self, turn: Turn, job: Job, baseline: Baseline | None) -> Job:
+        kept = {name: value for name, value in job.raw_vars.items() if name not in self.unset_vars}
+        job = job._replace(limit=self.limit or job.limit, raw_vars=dict(sorted((kept | self.vars).items())))
+        limits.require_between("the number of variables", len(job.raw_vars), 0, limits.VARS)
+        if self.max_duration_seconds is not None:
+            job = job._replace(max_duration_seconds=self.max_duration_seconds or None)
+        if self.expect_every_seconds is not None and self.expect_every_seconds != job.expect_every_seconds:
+            last = overrun.last_success(baseline)
+            job = job._replace(
+                expect_every_seconds=self.expect_every_seconds or None,
+                last_success_at=last,
+                expected_since=last or turn.wall,
+                missed=False,
+            )
+        return job
+
+    def _retime_running(self, turn: Turn, limit: float | None) -> None:
+        for run in list(turn.ledger.line(self.name_key).writers.values()):
+            if run.name_key == self.name_key and run.state is State.RUNNING and run.started_at:
+                still_over = limit is not None and (turn.wall - run.started_at).total_seconds() > limit
+                turn.put(run._replace(overrun_after_seconds=limit, overrun=run.overrun and still_over))
 
 
 @dataclass(kw_only=True)
@@ -43,5 +102,36 @@ class GetJob:
     def __post_init__(self) -> None:
         self.name, self.name_key = text.identifier("name", self.name)
 
-    def answer(self, settings: Settings) -> JobSettings:
-        return JobSettings(settings.job(self.name, self.name_key))
+
+def _var_name(typed: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]{1,100}", typed.strip()):
+        raise Invalid(f"{typed[:100]!r} cannot name a variable: use up to 100 letters, digits and _")
+    return typed.strip().upper()
+
+
+def _var_value(name: str, typed: str) -> str:
+    if len(typed) > limits.VAR_CHARACTERS:
+        raise Invalid(f"the value of {name} is longer than the limit of {limits.VAR_CHARACTERS:,} characters")
+    if "\0" in typed:
+        raise Invalid(f"the value of {name} contains a NUL, which no environment variable can hold")
+    return typed.removesuffix("\r")
+
+
+def _differences(old: Job, new: Job) -> str:
+    before, after = _shown(old), _shown(new)
+    # A masked value can change without looking different.
+    hidden = {f"var {name}" for name in new.raw_vars if new.raw_vars[name] != old.raw_vars.get(name)}
+    changed = [name for name in before | after if before.get(name) != after.get(name) or name in hidden]
+    return (
+        "; ".join(f"{name} {before.get(name, 'none')} -> {after.get(name, 'none')}" for name in changed)
+        or "no change"
+    )
+
+
+def _shown(job: Job) -> dict[str, str]:
+    periods = {"max-duration": job.max_duration_seconds, "expect-every": job.expect_every_seconds}
+    return {
+        "limit": str(job.limit),
+        **{name: format_duration(seconds) for name, seconds in periods.items() if seconds},
+        **{f"var {name}": value for name, value in job.vars.items()},
+    }

@@ -1,12 +1,13 @@
 """The records that lockd keeps. They are immutable, so any thread may read one."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-# Names cannot hold control characters, so keys built with these never meet a name.
+from lockd.rules import text
+
+# Names cannot hold control characters, so a key built with this is never a name's.
 ONCE_SEPARATOR = "\n"
-_SLOT_SEPARATOR = "\t"
 
 
 class State(StrEnum):
@@ -50,10 +51,21 @@ class Claim(NamedTuple):
     shared: bool = False
     # Which of the name's places the run holds. The database refuses two claims in one place.
     slot: int | None = None
+    # The name's limit was one when the run got it.
+    sole: bool = False
 
     @property
     def is_once_key(self) -> bool:
         return ONCE_SEPARATOR in self.key
+
+
+class OpenStep(NamedTuple):
+    name: str
+    key: str
+    started_at: datetime
+    expected_seconds: float | None
+    overrun_after_seconds: float | None
+    overrun: bool = False
 
 
 class Run(NamedTuple):
@@ -95,6 +107,37 @@ class Run(NamedTuple):
     leftovers: str | None = None
     exit_code: int | None = None
     ending_request: str | None = None
+    expected_seconds: float | None = None
+    overrun_after_seconds: float | None = None
+    overrun: bool = False
+    open_steps: tuple[OpenStep, ...] = ()
+    rows: int | None = None
+    inserted: int | None = None
+    updated: int | None = None
+    deleted: int | None = None
+    errors: int | None = None
+    errors_announced: int = 0
+    error_log_bytes: int = 0
+    max_errors: int | None = None
+    too_many_errors: str | None = None
+    # The job's variables as they were at the start. Secrets are masked once the run has ended.
+    raw_vars: dict[str, str] = {}  # noqa: RUF012 (never changed in place)
+    imported: bool = False
+
+    @property
+    def vars(self) -> dict[str, str]:
+        return self.raw_vars and text.params(self.raw_vars)
+
+    @property
+    def overruns_at(self) -> datetime | None:
+        """When the run or one of its steps next passes its limit."""
+        timed: tuple[Run | OpenStep, ...] = (self, *self.open_steps)
+        moments = [
+            each.started_at + timedelta(seconds=each.overrun_after_seconds)
+            for each in timed
+            if each.overrun_after_seconds is not None and each.started_at and not each.overrun
+        ]
+        return min(moments, default=None)
 
     @property
     def holds(self) -> bool:
@@ -110,26 +153,39 @@ class Run(NamedTuple):
 
     @property
     def fence_keys(self) -> list[str]:
-        # Holders that share a name under a limit must not fence each other out, so each slot has a key.
+        # A run that has its name to itself has its period to itself, and needs no row for that.
         return [
-            f"{claim.key}{_SLOT_SEPARATOR}{claim.slot}" if claim.slot else claim.key
+            claim.key
             for claim in self.claims
-            if claim.slot is not None and not claim.is_once_key
+            if claim.sole and not (claim.is_once_key and self.claims[0].sole)
         ]
 
-
-class Success(NamedTuple):
-    """The completion of a period's work. It outlives its run."""
-
-    key: str
-    run_id: int
-    completed_at: datetime
+    @property
+    def fence_checks(self) -> list[str]:
+        return [claim.key for claim in self.claims if claim.slot is not None and not claim.sole]
 
 
 class Job(NamedTuple):
     name: str
     name_key: str
     limit: int = 1
+    max_duration_seconds: float | None = None
+    expect_every_seconds: float | None = None
+    last_success_at: datetime | None = None
+    # The last success, or else when one was first expected.
+    expected_since: datetime | None = None
+    missed: bool = False
+    raw_vars: dict[str, str] = {}  # noqa: RUF012 (never changed in place)
+
+    @property
+    def vars(self) -> dict[str, str]:
+        return text.params(self.raw_vars)
+
+    @property
+    def due_at(self) -> datetime | None:
+        if self.missed or not self.expect_every_seconds or not self.expected_since:
+            return None
+        return self.expected_since + timedelta(seconds=self.expect_every_seconds)
 
 
 class Pause(NamedTuple):

@@ -31,9 +31,12 @@ class SetPause(AdminCommand[Pauses]):
     def apply(self, turn: Turn) -> Pauses:
         if self.is_first_try(turn):
             until = turn.wall + timedelta(seconds=self.for_seconds) if self.for_seconds else None
+            if earlier := turn.ledger.settings.pauses.get((self.name_key, self.prefix)):
+                # Somebody else may still be relying on it, so only `resume` cuts a pause short.
+                until = until and earlier.until and max(until, earlier.until)
             pause = Pause(self.name, self.name_key, self.prefix, self.reason, self.admin, turn.wall, until)
             turn.ledger.settings.pauses[pause.name_key, pause.prefix] = pause
-            turn.settings_changed("pause", pause, wording.paused(pause, turn.wall))
+            turn.pause_changed("pause", pause, wording.paused(pause, turn.wall))
         current = turn.ledger.settings.pauses.get((self.name_key, self.prefix))
         if current is None:
             return Pauses(f"{self.name} was paused, and has since been resumed", [])
@@ -69,11 +72,12 @@ def lift_due(turn: Turn) -> None:
 
 def _lift(turn: Turn, pause: Pause, description: str) -> None:
     del turn.ledger.settings.pauses[pause.name_key, pause.prefix]
-    turn.settings_changed("resume", pause, description)
+    turn.pause_changed("resume", pause, description)
 
 
 class Holders(NamedTuple):
     runs: list[Run]
+    paused: bool
 
 
 @dataclass(kw_only=True)
@@ -86,11 +90,8 @@ class Drain:
         self.name, self.name_key = text.identifier("name", self.name)
 
     def answer(self, ledger: Ledger) -> Holders:
-        holders = (run for run in ledger.runs.values() if run.holds)
-        return Holders(
-            [
-                run
-                for run in holders
-                if any(covers(self.name_key, self.prefix, claim.key) for claim in run.claims)
-            ]
-        )
+        def is_concerned(run: Run) -> bool:
+            return run.holds and any(covers(self.name_key, self.prefix, claim.key) for claim in run.claims)
+
+        paused = (self.name_key, self.prefix) in ledger.settings.pauses
+        return Holders(list(filter(is_concerned, ledger.runs.values())), paused)

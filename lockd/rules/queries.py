@@ -8,7 +8,9 @@ from typing import NamedTuple
 from lockd.rules import claims, limits, queue, text, wording
 from lockd.rules.errors import Invalid, NotHeld
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Blocker, Claim, Event, Letter, Pause, Run, State, Success, covers
+from lockd.rules.model import Blocker, Claim, Event, Job, Letter, Pause, Run, State, covers
+from lockd.rules.records import Step, Success
+from lockd.rules.tables import ListedTable
 
 _LETTERS = {letter.name: letter.value for letter in Letter}
 
@@ -50,7 +52,7 @@ class Succeeded:
 
     def answer(self, success: Success | None) -> Verdict:
         if success is None:
-            return Verdict(False, f"{self.claim.name} has not succeeded")
+            return Verdict(False, f"{self.name} has not yet succeeded for {self.once.strip()}")
         return Verdict(True, f"{self.claim.name} succeeded in run {success.run_id}")
 
 
@@ -92,6 +94,7 @@ class Snapshot(NamedTuple):
     runs: list[Run]
     waiters: list[Waiter]
     pauses: list[Pause]
+    missed: list[Job]
     now: datetime
 
 
@@ -115,7 +118,12 @@ class Status(_OneNameOrAll):
             for pause in ledger.settings.pauses.values()
             if self.name_key is None or pause.covers(self.name_key)
         ]
-        return Snapshot([run for run in runs if run.state is State.RUNNING], waiters, pauses, now)
+        missed = [
+            job
+            for job in ledger.settings.jobs.values()
+            if job.missed and self.name_key in (None, job.name_key)
+        ]
+        return Snapshot([run for run in runs if run.state is State.RUNNING], waiters, pauses, missed, now)
 
 
 class Page(NamedTuple):
@@ -155,6 +163,30 @@ def _parse_page_token(token: str) -> tuple[datetime, int]:
         return datetime.fromisoformat(started_at), min(int(run_id), 2**62)
     except ValueError:
         raise Invalid("the page token is not one that lockd gave") from None
+
+
+class RunDetail(NamedTuple):
+    run: Run
+    steps: list[Step]
+    events: list[Event]
+    tables: list[ListedTable]
+    error_log: str
+
+
+@dataclass(kw_only=True)
+class GetRun:
+    run_id: int = 0
+
+
+def settled_steps(run: Run, steps: list[Step]) -> list[Step]:
+    """Bring the stored steps up to date from their run. One still open when it ended has failed."""
+    overrunning = {step.name for step in run.open_steps if step.overrun}
+    return [
+        step._replace(status=Letter.FAILED, ended_at=run.ended_at)
+        if run.ended_at and step.status == Letter.RUNNING
+        else step._replace(overrun=step.overrun or step.name in overrunning)
+        for step in steps
+    ]
 
 
 class Events(NamedTuple):

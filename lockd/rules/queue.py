@@ -8,53 +8,53 @@ are not counted, or pausing one job would stop the repair job that shares its ta
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Blocker, Claim, Run
 
+# Beyond these, a longer list tells a person nothing more and only slows the server.
+BLOCKERS_NAMED = 25
 _WAITERS_NAMED = 3
-# The place of a request that has not joined the queue, and of one that may pass it.
+# The place of a request that has not joined the queue.
 LAST = 2**63
-FIRST = 0
 
 
 def blockers(ledger: Ledger, claims: Sequence[Claim], place: int) -> list[Blocker]:
     """Return what keeps these claims from a request whose run id is `place`. Nothing means go."""
-    found = ledger.settings.pauses_on(claims)
+    pauses = ledger.settings.pauses_on(claims)
+    rivals: dict[int, Blocker] = {}
     for claim in claims:
-        rivals = _rivals(ledger, claim, place)
-        if claim.is_once_key:
-            # Runs of one period share their name too, which says it better.
-            rivals = [run for run in rivals if all(blocker.run is not run for blocker in found)]
-        found += [Blocker(claim.name, run) for run in rivals]
-    return found
+        for run in _rivals(ledger, claim, place):
+            if run.id not in rivals:
+                rivals[run.id] = Blocker(claim.name, run)
+            if len(rivals) == BLOCKERS_NAMED:
+                return [*pauses, *rivals.values()]
+    return [*pauses, *rivals.values()]
 
 
 def position(ledger: Ledger, run: Run) -> int:
     def ahead_on(claim: Claim) -> int:
-        writers, readers = ledger.line(claim.key).waiting_ids()
-        return bisect_left(writers, run.id) + (0 if claim.shared else bisect_left(readers, run.id))
+        line = ledger.line(claim.key)
+        writers, readers, paused = (bisect_left(ids, run.id) for ids in line.waiting_ids())
+        return writers + readers * (not claim.shared) + paused * (run.id in line.paused)
 
     return 1 + max(map(ahead_on, run.claims))
 
 
 def candidates(ledger: Ledger, key: str) -> list[Run]:
     """Return the waiters that could be next as far as this one name goes."""
-    line = ledger.line(key)
-    room = 0 if line.readers else max(0, ledger.settings.limit(key) - len(line.writers))
-    found = list(islice(_ahead(ledger, line.waiting_writers, LAST), room))
+    line, limit = ledger.line(key), ledger.settings.limit(key)
+    room = 0 if line.readers else max(0, limit - len(line.writers))
+    found = list(islice(_needing_slots(ledger, line.waiting_writers.values(), key), room))
     if line.waiting_readers and not line.writers:
-        writer = next(_ahead(ledger, line.waiting_writers, LAST), None)
-        found += _ahead(ledger, line.waiting_readers, writer.id if writer else LAST)
+        found += _ahead(line.waiting_readers, next(iter(line.waiting_writers), LAST))
     return found
 
 
 def seat(ledger: Ledger, claims: Iterable[Claim]) -> tuple[Claim, ...]:
-    """Give each exclusive claim its name's lowest free slot."""
-    return tuple(
-        claim if claim.shared else claim._replace(slot=_free_slot(ledger, claim.key)) for claim in claims
-    )
+    """Give each exclusive claim a slot of its name."""
+    return tuple(claim if claim.shared else _seated(ledger, claim) for claim in claims)
 
 
 def covers(held: Iterable[Claim], wanted: Iterable[Claim]) -> bool:
@@ -62,26 +62,35 @@ def covers(held: Iterable[Claim], wanted: Iterable[Claim]) -> bool:
     return all(claim.key in shared and (claim.shared or not shared[claim.key]) for claim in wanted)
 
 
-def _rivals(ledger: Ledger, claim: Claim, place: int) -> list[Run]:
+def _rivals(ledger: Ledger, claim: Claim, place: int) -> Iterator[Run]:
     line, limit = ledger.line(claim.key), ledger.settings.limit(claim.key)
-    writers = [
-        *line.writers.values(),
-        *islice(_ahead(ledger, line.waiting_writers, place), max(limit, _WAITERS_NAMED)),
-    ]
-    if claim.shared:
-        return writers
-    readers = [*line.readers.values(), *islice(_ahead(ledger, line.waiting_readers, place), _WAITERS_NAMED)]
-    return [*writers, *readers] if len(writers) >= limit else readers
+    room = max(0, limit - len(line.writers))
+    ahead = _needing_slots(ledger, _ahead(line.waiting_writers, place), claim.key)
+    if claim.shared or sum(1 for _ in islice(ahead, room)) == room:
+        yield from line.writers.values()
+        yield from islice(_ahead(line.waiting_writers, place), _WAITERS_NAMED)
+    if not claim.shared:
+        yield from line.readers.values()
+        yield from islice(_ahead(line.waiting_readers, place), _WAITERS_NAMED)
 
 
-def _ahead(ledger: Ledger, waiters: dict[int, Run], place: int) -> Iterator[Run]:
-    earlier = takewhile(lambda run: run.id < place, waiters.values())
-    return (run for run in earlier if not ledger.settings.pauses_on(run.claims))
+def _ahead(waiters: dict[int, Run], place: int) -> Iterator[Run]:
+    return takewhile(lambda run: run.id < place, waiters.values())
 
 
-def _free_slot(ledger: Ledger, key: str) -> int:
-    taken = {
-        claim.slot for run in ledger.line(key).writers.values() for claim in run.claims if claim.key == key
-    }
+def _needing_slots(ledger: Ledger, waiters: Iterable[Run], key: str) -> Iterator[Run]:
+    """Runs of one period can never overlap, so between them they need one slot of their own name."""
+    shares_slots = ledger.settings.limit(key) > 1
+    for run in waiters:
+        if shares_slots and run.once and run.name_key == key:
+            period = ledger.line(run.claims[-1].key)
+            if period.writers or next(iter(period.waiting_writers)) != run.id:
+                continue
+        yield run
+
+
+def _seated(ledger: Ledger, claim: Claim) -> Claim:
+    taken, limit = ledger.line(claim.key).slots, ledger.settings.limit(claim.key)
     # Never a slot past the limit: the database must refuse one holder too many, should the rules err.
-    return next((slot for slot in range(ledger.settings.limit(key)) if slot not in taken), 0)
+    slots = chain(range(len(taken), limit), range(min(len(taken), limit)))
+    return claim._replace(slot=next((slot for slot in slots if slot not in taken), 0), sole=limit == 1)

@@ -1,6 +1,7 @@
 """What admins have set: pauses, and the settings of jobs."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from lockd.rules.model import Blocker, Claim, Job, Pause
 
@@ -17,9 +18,9 @@ class Settings:
         return self.jobs[name_key].limit if name_key in self.jobs else 1
 
     def pauses_on(self, claims: Sequence[Claim]) -> list[Blocker]:
-        return [
-            Blocker(claim.name, pause=pause)
-            for pause in self.pauses.values()
-            for claim in claims
-            if not claim.is_once_key and pause.covers(claim.key)
-        ]
+        """Return each pause that covers one of the claims, with the first that it covers."""
+        found = []
+        for pause in self.pauses.values():
+            covered = (claim for claim in claims if not claim.is_once_key and pause.covers(claim.key))
+            found += [Blocker(claim.name, pause=pause) for claim in islice(covered, 1)]
+        return found

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from lockd.rules import limits
 from lockd.rules.errors import Invalid
+from lockd_client.names import fold as fold
 
 MASK = "***"
 CUT_MARK = "...[cut]"
@@ -41,8 +42,22 @@ def identifier(what: str, typed: str) -> tuple[str, str]:
     return shown, key
 
 
-def fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+def optional_identifier(what: str, typed: str | None) -> tuple[str, str] | tuple[None, None]:
+    return (None, None) if typed is None else identifier(what, typed)
+
+
+def choice(what: str, typed: str, allowed: Collection[str]) -> str:
+    if (word := typed.strip().lower()) not in allowed:
+        raise Invalid(f"the {what} must be one of {', '.join(allowed)}")
+    return word
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def one_line(text: str) -> str:
+    return _CONTROL.sub(" ", text)
 
 
 def request_id(typed: str) -> str:
@@ -52,14 +67,16 @@ def request_id(typed: str) -> str:
 def note(typed: str, most: int = limits.NOTE_CHARACTERS) -> str:
     """Return free text as one line, with passwords masked, cut and marked if it is too long."""
     # Masking looks well past the cut, which could otherwise part a password from the @ that betrays it.
-    text = _CONTROL.sub(" ", typed.strip()[: 2 * most])
-    if "@" in text:
-        text = " ".join(map(_mask_login, text.split(" ")))
-    if "=" in text or ":" in text:
-        text = _ASSIGNED_SECRET.sub(rf"\g<1>{MASK}", text)
+    text = _masked(one_line(typed.strip()[: 2 * most]))
     if len(text) > most or len(typed.strip()) > 2 * most:
         return text[: most - len(CUT_MARK)] + CUT_MARK
     return text
+
+
+def log_excerpt(typed: str) -> str:
+    lines = typed[: limits.ERROR_LOG_BYTES].splitlines()
+    # Tabs part a rejected row's columns. Other control characters could take over a terminal.
+    return "".join(_masked("\t".join(map(one_line, line.split("\t")))) + "\n" for line in lines)
 
 
 def reason(typed: str) -> str:
@@ -80,6 +97,18 @@ def params(typed: Mapping[str, str]) -> dict[str, str]:
     if "" in stored:
         raise Invalid("a parameter's name is empty")
     return dict(sorted(stored.items()))
+
+
+def unparsed_params(packed: str) -> dict[str, str]:
+    """Keep text that is not `A - 1;B - 2` whole, less any part that names a secret."""
+    parts = (MASK if _suggests_secret(part) else part for part in packed.split(";"))
+    return params({"PARAMS": ";".join(parts)})
+
+
+def _masked(text: str) -> str:
+    if "@" in text:
+        text = " ".join(map(_mask_login, text.split(" ")))
+    return _ASSIGNED_SECRET.sub(rf"\g<1>{MASK}", text) if "=" in text or ":" in text else text
 
 
 def _mask_login(word: str) -> str:

@@ -4,7 +4,8 @@
      └─────────┴───────────┴──── (never started) ──┘      and new ──> RUNNING when the name is free
 
 Invariants:
-1. A run becomes OFFERED or RUNNING only when `queue.blockers` finds nothing in its way.
+1. A run becomes OFFERED or RUNNING only when `queue.blockers` finds nothing in its way,
+   or by taking over what its own earlier attempt held.
 2. A token is issued once, on becoming RUNNING, and is above every earlier token.
 3. An ENDED run never changes.
 4. Silence frees a RUNNING run's names only if its policy is `release` or an admin asked for it.
@@ -13,8 +14,9 @@ Invariants:
 7. No live run has a once key that has succeeded.
 """
 
-from lockd.rules import limits, queue
-from lockd.rules.model import Expiry, Letter, Outcome, Run, State, Success
+from lockd.rules import limits, overrun, queue, text
+from lockd.rules.model import Expiry, Letter, Outcome, Run, State
+from lockd.rules.records import Baseline, Success
 from lockd.rules.turn import Turn
 from lockd_client.durations import format_duration
 
@@ -57,7 +59,12 @@ def start(turn: Turn, run: Run) -> Run:
     # Wall time keeps tokens rising after a restore has turned the counter back.
     token = max(turn.counters.last_token + 1, int(turn.wall.timestamp() * 1_000_000))
     turn.counters.last_token = token
+    job = turn.ledger.settings.job(run.name, run.name_key)
+    expected, limit = overrun.expectation(turn.get(Baseline, run.name_key), turn.overrun_floor_seconds)
     running = run._replace(
+        expected_seconds=expected,
+        overrun_after_seconds=job.max_duration_seconds or limit,
+        raw_vars=job.raw_vars,
         state=State.RUNNING,
         status=Letter.RUNNING,
         description="Running",
@@ -80,6 +87,11 @@ def flag_leftovers(turn: Turn, run: Run, leftovers: str) -> Run:
     return _put_described(turn, flagged, None if run.leftovers else "leftovers")
 
 
+def announce_rejects(turn: Turn, run: Run, count: int, where: str) -> Run:
+    announced = run._replace(errors_announced=run.errors_announced + count)
+    return turn.put(announced, "rejected", f"{text.plural(count, 'rejected row')}{where}")
+
+
 def ask_to_stop(turn: Turn, run: Run, reason: str) -> Run:
     return _put_described(turn, run._replace(stop_reason=reason), "stopping")
 
@@ -87,8 +99,13 @@ def ask_to_stop(turn: Turn, run: Run, reason: str) -> Run:
 def end(turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:
     if run.stop_reason:
         outcome, detail = Outcome.FORCE_RELEASED, run.stop_reason
+    elif outcome is Outcome.COMPLETE and run.supervised and run.too_many_errors:
+        outcome, detail = Outcome.FAILED, run.too_many_errors
+    if run.errors and run.errors > run.errors_announced:
+        run = announce_rejects(turn, run, run.errors, " in all")
     if outcome is Outcome.COMPLETE:
-        status, description = Letter.COMPLETE, "Complete"
+        status = Letter.COMPLETE
+        description = f"Complete with {text.plural(run.errors, 'error')}" if run.errors else "Complete"
     elif run.state is State.RUNNING and outcome is not Outcome.CANCELLED:
         status, description = Letter.FAILED, f"Failed. {detail}" if detail else "Failed"
     else:
@@ -104,9 +121,11 @@ def end(turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:
         ended_at=turn.wall,
         deadline=None,
         stale=False,
+        open_steps=(),
+        raw_vars=run.vars,
     )
     turn.put(ended, outcome)
-    if outcome is Outcome.COMPLETE and run.once:
+    if outcome is Outcome.COMPLETE:
         _record_success(turn, ended)
     return ended
 
@@ -138,11 +157,17 @@ def expire_due(turn: Turn) -> None:
 
 
 def _record_success(turn: Turn, run: Run) -> None:
-    success = Success(run.claims[-1].key, run.id, turn.wall)
-    turn.past.successes[success.key] = success
-    turn.new_successes.append(success)
-    for waiter in list(turn.ledger.line(success.key).waiting_writers.values()):
-        skip(turn, waiter, success)
+    assert run.started_at
+    turn.save(overrun.with_sample(turn.get(Baseline, run.name_key), run.name_key, run.started_at, turn.wall))
+    job = turn.ledger.settings.jobs.get(run.name_key)
+    if job and job.expect_every_seconds:
+        turn.save_job(job._replace(last_success_at=turn.wall, expected_since=turn.wall, missed=False))
+    if run.once:
+        success = Success(run.claims[-1].key, run.id, turn.wall)
+        turn.save(success)
+        period = turn.ledger.line(success.key)
+        for waiter in [*period.waiting_writers.values(), *period.paused.values()]:
+            skip(turn, waiter, success)
 
 
 def _lease_deadline(turn: Turn, run: Run) -> float:

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
+from lockd.rules import limits
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Event, Job, Outcome, Pause, Run, Success
+from lockd.rules.model import Event, Job, Outcome, Pause, Run
+from lockd.rules.records import Kind, Record
 
 Reply = TypeVar("Reply")
 
@@ -17,17 +19,27 @@ class Counters:
     last_event: int
     last_token: int
     settings_version: int
+    last_table_number: int
 
 
 @dataclass
 class Needs:
     """What a batch of commands must know of the past, beyond the live runs."""
 
+    counters: Counters
     requests: set[str] = field(default_factory=set)
     run_ids: set[int] = field(default_factory=set)
     # (name key, GUID key, token). Without a token, the GUID's last run is meant.
     guid_runs: set[tuple[str, str, int | None]] = field(default_factory=set)
-    successes: set[str] = field(default_factory=set)
+    records: dict[type, set[str]] = field(default_factory=dict)
+
+    def want(self, kind: type[Record], key: str) -> None:
+        self.records.setdefault(kind, set()).add(key)
+
+    def fresh_table_number(self) -> int:
+        """Take one now, so that the names made from it can be looked up."""
+        self.counters.last_table_number += 1
+        return self.counters.last_table_number
 
 
 @dataclass
@@ -37,7 +49,7 @@ class Past:
     # The run that each known request acted on, if any.
     requests: dict[str, int | None] = field(default_factory=dict)
     ended: dict[int, Run] = field(default_factory=dict)
-    successes: dict[str, Success] = field(default_factory=dict)
+    records: dict[tuple[type, str], Record] = field(default_factory=dict)
 
 
 @dataclass
@@ -45,15 +57,18 @@ class Turn:
     ledger: Ledger
     counters: Counters
     past: Past
-    # The lease clock decides every expiry. Wall time is only written down.
+    # The lease clock decides every expiry. Wall time is for the record, for alarms and for pauses.
     clock: float
     wall: datetime
+    overrun_floor_seconds: float = limits.OVERRUN_FLOOR_SECONDS
 
     changed: dict[int, Run] = field(default_factory=dict)
     created: set[int] = field(default_factory=set)
     events: list[Event] = field(default_factory=list)
     new_requests: dict[str, int | None] = field(default_factory=dict)
-    new_successes: list[Success] = field(default_factory=list)
+    # None is a deletion.
+    changed_records: dict[tuple[type, str], Record | None] = field(default_factory=dict)
+    purged: set[int] = field(default_factory=set)
     changed_jobs: dict[str, Job] = field(default_factory=dict)
     pauses_changed: bool = False
     # Keys of the names whose waiters may now have their turn.
@@ -64,7 +79,7 @@ class Turn:
         self.created.add(self.counters.last_run_id)
         return self.counters.last_run_id
 
-    def put(self, run: Run, event: str | None = None) -> Run:
+    def put(self, run: Run, event: str | None = None, description: str | None = None) -> Run:
         self.ledger.put(run)
         self.changed[run.id] = run
         if run.ended_at:
@@ -73,29 +88,48 @@ class Turn:
             keys = [claim.key for claim in run.claims if not claim.is_once_key]
             about = (run.id, run.guid, run.token, run.status)
             self.events.append(
-                Event(self._next_event(), self.wall, event, run.name, keys, run.description, *about)
+                Event(
+                    self._next_event(),
+                    self.wall,
+                    event,
+                    run.name,
+                    keys,
+                    description or run.description,
+                    *about,
+                )
             )
         return run
 
-    def settings_changed(self, event: str, setting: Job | Pause, description: str) -> None:
-        self.counters.settings_version += 1
-        if isinstance(setting, Job):
-            self.changed_jobs[setting.name_key] = setting
-        else:
-            self.pauses_changed = True
-        self.loosened.update(self.ledger.contested())
-        prefix = isinstance(setting, Pause) and setting.prefix
+    def note(self, event: str, description: str, about: Job | Pause | None = None) -> None:
+        """Log an event that concerns no run."""
+        name, keys = (about.name, [about.name_key]) if about else ("", [])
+        prefix = isinstance(about, Pause) and about.prefix
         self.events.append(
-            Event(
-                self._next_event(),
-                self.wall,
-                event,
-                setting.name,
-                [setting.name_key],
-                description,
-                prefix=prefix,
-            )
+            Event(self._next_event(), self.wall, event, name, keys, description, prefix=prefix)
         )
+
+    def save_job(self, job: Job, event: str | None = None, description: str = "") -> None:
+        self.counters.settings_version += 1
+        self.changed_jobs[job.name_key] = self.ledger.settings.jobs[job.name_key] = job
+        if event:
+            self.note(event, description, job)
+
+    def pause_changed(self, event: str, pause: Pause, description: str) -> None:
+        self.counters.settings_version += 1
+        self.pauses_changed = True
+        self.ledger.refile()
+        self.loosened.update(self.ledger.contested())
+        self.note(event, description, pause)
+
+    def get(self, kind: type[Kind], key: str) -> Kind | None:
+        """Return a record that was declared as needed, or saved in this turn."""
+        return cast("Kind | None", self.changed_records.get((kind, key), self.past.records.get((kind, key))))
+
+    def save(self, record: Record) -> None:
+        self.changed_records[type(record), record.key] = record
+
+    def delete(self, record: Record) -> None:
+        self.changed_records[type(record), record.key] = None
 
     def remember(self, request_id: str, run: Run | None = None) -> None:
         """Store a request with its effect, so that a retry cannot have a second one."""
@@ -118,11 +152,11 @@ class Turn:
         for run in self.ledger.of_guid(name_key, guid_key):
             if not run.supervised:
                 return run
-        # A skip, or a refused `lockctl run` that borrowed the GUID, says nothing about the plan.
+        # A skip, an imported row, or a refused `lockctl run` with the GUID says nothing about the plan.
         ended = [
             run
             for run in self._ended_of(name_key, guid_key)
-            if run.token or not (run.supervised or run.outcome is Outcome.SKIPPED)
+            if run.token or not (run.supervised or run.imported or run.outcome is Outcome.SKIPPED)
         ]
         return max(ended, key=lambda run: run.id, default=None)
 

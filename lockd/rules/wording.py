@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from lockd.rules.model import Blocker, Pause, Run, State
+from lockd.rules.queue import BLOCKERS_NAMED
 from lockd_client.durations import format_age
-
-_BLOCKERS_NAMED = 10
 
 
 def caller(user: str, host: str) -> str:
@@ -23,10 +22,8 @@ def ended(run: Run) -> str:
 
 
 def obstacles(blockers: Sequence[Blocker], now: datetime) -> str:
-    parts = [_obstacle(blocker, now) for blocker in blockers[:_BLOCKERS_NAMED]]
-    if len(blockers) > _BLOCKERS_NAMED:
-        parts.append(f"and {len(blockers) - _BLOCKERS_NAMED} more")
-    return "; ".join(parts)
+    more = ["and maybe more"] * (len(blockers) >= BLOCKERS_NAMED)
+    return "; ".join([*(_obstacle(blocker, now) for blocker in blockers), *more])
 
 
 def busy(name: str, blockers: Sequence[Blocker], now: datetime) -> str:
@@ -37,7 +34,9 @@ def busy(name: str, blockers: Sequence[Blocker], now: datetime) -> str:
     elif holders:
         suspect = max(holders, key=lambda run: run.stale)
         advice += f" If run {suspect.id} is dead: {force_release_command(suspect.name, suspect.id)}"
-    return f"{name} is busy: {obstacles(blockers, now)}.\n{advice}"
+    return (
+        f"{name} {'cannot start' if blockers[0].pause else 'is busy'}: {obstacles(blockers, now)}.\n{advice}"
+    )
 
 
 def force_release_command(name: str, run_id: int) -> str:
@@ -61,7 +60,7 @@ def _obstacle(blocker: Blocker, now: datetime) -> str:
     run = blocker.run
     if run is None:
         assert blocker.pause
-        return f"{blocker.name}: " * blocker.pause.prefix + paused(blocker.pause, now)
+        return paused(blocker.pause, now)
     who = f"run {run.id}" if run.name == blocker.name else label(run)
     who += f" ({caller(run.user, run.host)}{f', pid {run.pid}' if run.pid else ''}, GUID {run.guid})"
     if run.started_at is None:

@@ -1,10 +1,12 @@
 """Opening the database: connections with the right settings, one server per SQLite file, migrations."""
 
 import fcntl
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from alembic import command
 from alembic.config import Config
@@ -14,6 +16,10 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 _MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
 
+_COMMON: dict[str, Any] = {
+    "hide_parameters": True,
+    "json_serializer": json.JSONEncoder(default=datetime.isoformat, separators=(",", ":")).encode,
+}
 _POSTGRESQL_CONNECTION = {
     "application_name": "lockd",
     "client_encoding": "utf8",
@@ -67,6 +73,8 @@ def parse_url(typed: str) -> URL:
 class Database:
     def __init__(self, url: URL) -> None:
         self._cleanup = ExitStack()
+        self._write_lock: IO[str] | None = None
+        self.is_shared = url.get_backend_name() != "sqlite"
         if url.get_backend_name() == "sqlite":
             self.label = str(url.database)
             self.writer = _sqlite_engine(url, _SQLITE_WRITER, "BEGIN IMMEDIATE")
@@ -78,18 +86,31 @@ class Database:
             self._readers = _postgresql_engine(url, (), "REPEATABLE READ")
 
     @classmethod
-    def open(cls, url: URL) -> "Database":
-        """Claim the database for a server, and bring its tables up to date."""
+    def open(cls, url: URL, *, as_server: bool = True) -> "Database":
+        """Open the database, and bring its tables up to date. A SQLite file takes one server."""
         database = cls(url)
         try:
             if url.get_backend_name() == "sqlite":
-                database._claim_file(Path(database.label))
+                database._claim_file(Path(database.label), as_server)
             database._migrate()
         except (OSError, DBAPIError) as error:
             database.close()
             reason = explain(error) if isinstance(error, DBAPIError) else error
             raise DatabaseError(f"cannot open {database.label}: {reason}") from None
         return database
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        # SQLite before 3.51.3 can corrupt a file when one process checkpoints while another writes, as
+        # `lockd import` does beside a server. Its own lock does not cover the checkpoint. This one does.
+        if self._write_lock:
+            fcntl.flock(self._write_lock, fcntl.LOCK_EX)
+        try:
+            with self.writer.begin() as connection:
+                yield connection
+        finally:
+            if self._write_lock:
+                fcntl.flock(self._write_lock, fcntl.LOCK_UN)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -105,18 +126,20 @@ class Database:
         self.writer.dispose()
         self._cleanup.close()
 
-    def _claim_file(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        marker = self._cleanup.enter_context(path.with_name(path.name + ".lock").open("a"))
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OSError("another lockd is using it") from None
+    def _claim_file(self, path: Path, as_server: bool) -> None:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._write_lock = self._cleanup.enter_context(Path(f"{path}.write-lock").open("a"))  # noqa: SIM115
+        if as_server:
+            marker = self._cleanup.enter_context(Path(f"{path}.lock").open("a"))  # noqa: SIM115
+            try:
+                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise OSError("another lockd is using it") from None
 
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "lockd.store:migrations")
-        with self.writer.begin() as connection:
+        with self.writing() as connection:
             if connection.dialect.name == "postgresql":
                 # Replicas that start together take turns, for as long as a migration takes.
                 connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
@@ -130,14 +153,14 @@ class Database:
 
 def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:
     # Left to itself, the driver would open no transaction until the first write.
-    engine = create_engine(url, connect_args={"isolation_level": None}, hide_parameters=True)
+    engine = create_engine(url, connect_args={"isolation_level": None}, **_COMMON)
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
     return _with_settings(engine, settings)
 
 
 def _postgresql_engine(url: URL, settings: tuple[str, ...], isolation: str) -> Engine:
     url = url.set(query={**_POSTGRESQL_CONNECTION, **url.query})
-    engine = create_engine(url, isolation_level=isolation, hide_parameters=True)
+    engine = create_engine(url, isolation_level=isolation, **_COMMON)
     return _with_settings(engine, settings)
 
 

@@ -1,25 +1,47 @@
 """Reads, which never wait for the write loop."""
 
+from collections.abc import Collection
+
 from sqlalchemy import Connection, literal, select, tuple_
 
 from lockd.rules import limits
 from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Event
+from lockd.rules.model import Event, Run
 from lockd.rules.queries import Events, History, Page, Watch
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings
 from lockd.store.schema import UtcTime, claims, clock, events, runs
 
+_RECENT_RUNS = 100_000
+_RECENT_NAMES = 10_000
 
-def live(connection: Connection, name_key: str | None) -> Ledger:
-    """Load every live run, or those on one name together with all that could block them."""
-    if name_key is None:
+
+def live(connection: Connection, name_keys: str | Collection[str] | None) -> Ledger:
+    """Load every live run, or those on some names together with all that could block them."""
+    if name_keys is None:
         return Ledger(fetch_runs(connection, LIVE_RUNS), fetch_settings(connection))
-    on_name = select(claims.c.run_id).where(claims.c.name_key == name_key)
+    on_name = select(claims.c.run_id).where(
+        claims.c.name_key.in_([name_keys] if isinstance(name_keys, str) else name_keys)
+    )
     their_names = select(claims.c.name_key).where(claims.c.run_id.in_(on_name))
     neighbours = select(claims.c.run_id).where(claims.c.name_key.in_(their_names))
     query = ALL_RUNS.where(runs.c.id.in_(neighbours)).order_by(runs.c.id)
     return Ledger(fetch_runs(connection, query), fetch_settings(connection))
+
+
+def last_finished(connection: Connection, run_ids: Collection[int] | None) -> list[Run]:
+    """Return those runs, or else the last finished run of each recently used name. The oldest is first."""
+    if run_ids is None:
+        recent = select(runs.c.name_key, runs.c.id).where(
+            runs.c.status.in_(["C", "F"]), runs.c.ended_at.is_not(None)
+        )
+        recent = recent.order_by(runs.c.started_at.desc()).limit(_RECENT_RUNS)
+        run_ids = list(dict(reversed(connection.execute(recent).all())).values())[-_RECENT_NAMES:]
+    return (
+        fetch_runs(connection, ALL_RUNS.where(runs.c.id.in_(run_ids)).order_by(runs.c.ended_at))
+        if run_ids
+        else []
+    )
 
 
 def history(connection: Connection, wanted: History) -> Page:

@@ -1,13 +1,13 @@
 """Records to rows and back."""
 
-from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
-from lockd.rules.model import Claim, Expiry, Job, Letter, Outcome, Pause, Run, State, Success
+from lockd.rules.model import Claim, Expiry, Job, Letter, OpenStep, Outcome, Pause, Run, State
 from lockd.rules.settings import Settings
-from lockd.store.schema import claims, jobs, pauses, runs, successes
+from lockd.store.schema import claims, jobs, pauses, runs
 
 ALL_RUNS = select(*(runs.c[field] for field in Run._fields))
 LIVE_RUNS = ALL_RUNS.where(runs.c.id.in_(select(claims.c.run_id))).order_by(runs.c.id)
@@ -24,11 +24,6 @@ def fetch_settings(connection: Connection) -> Settings:
     )
 
 
-def fetch_successes(connection: Connection, keys: Collection[str]) -> dict[str, Success]:
-    rows = connection.execute(select(successes).where(successes.c.key.in_(keys))).mappings()
-    return {row["key"]: Success(**row) for row in rows}
-
-
 def run_row(run: Run, revision: int) -> dict[str, Any]:
     params_text = ";".join(f"{name} - {value}" for name, value in run.params.items())
     return {**run._asdict(), "revision": revision, "params_text": params_text}
@@ -37,8 +32,14 @@ def run_row(run: Run, revision: int) -> dict[str, Any]:
 def _typed(stored: Run) -> Run:
     return stored._replace(
         claims=tuple(Claim(*claim) for claim in stored.claims),
+        open_steps=tuple(map(_open_step, stored.open_steps)),
         on_expiry=Expiry(stored.on_expiry),
         state=State(stored.state),
         status=stored.status and Letter(stored.status),
         outcome=stored.outcome and Outcome(stored.outcome),
     )
+
+
+def _open_step(stored: Any) -> OpenStep:
+    name, key, started_at, *timing = stored
+    return OpenStep(name, key, datetime.fromisoformat(started_at), *timing)

@@ -1,6 +1,7 @@
 """The tables. Their columns are named after the fields of the records in lockd.rules.model."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -37,6 +38,16 @@ Serial = BigInteger().with_variant(Integer(), "sqlite")
 
 metadata = MetaData()
 
+
+def _timing_and_counts() -> list[Column[Any]]:
+    return [
+        Column("expected_seconds", Double),
+        Column("overrun_after_seconds", Double),
+        Column("overrun", Boolean, nullable=False),
+        *(Column(count, BigInteger) for count in ("rows", "inserted", "updated", "deleted", "errors")),
+    ]
+
+
 # One row. Every write locks it first, which puts all replicas' transactions in one order.
 clock = Table(
     "lockd_clock",
@@ -48,6 +59,7 @@ clock = Table(
     Column("last_event", BigInteger, nullable=False),
     Column("last_token", BigInteger, nullable=False),
     Column("settings_version", BigInteger, nullable=False),
+    Column("last_table_number", BigInteger, nullable=False),
 )
 
 runs = Table(
@@ -89,6 +101,14 @@ runs = Table(
     Column("leftovers", Text),
     Column("exit_code", Integer),
     Column("ending_request", Text),
+    *_timing_and_counts(),
+    Column("open_steps", JSON, nullable=False),
+    Column("errors_announced", BigInteger, nullable=False),
+    Column("error_log_bytes", Integer, nullable=False),
+    Column("max_errors", BigInteger),
+    Column("too_many_errors", Text),
+    Column("raw_vars", JSON, nullable=False),
+    Column("imported", Boolean, nullable=False),
     Index("lockd_runs_by_revision", "revision"),
     Index("lockd_runs_by_guid", "name_key", "guid_key", "id"),
     Index("lockd_runs_by_name", "name_key", "started_at", "id"),
@@ -107,6 +127,7 @@ claims = Table(
     Index("lockd_claims_one_per_slot", "name_key", "slot", unique=True),
 )
 
+# Kept when their runs are archived, so that a retry or a second import never makes a new one.
 requests = Table(
     "lockd_requests",
     metadata,
@@ -129,6 +150,7 @@ events = Table(
     Column("token", BigInteger),
     Column("status", Text),
     Column("prefix", Boolean, nullable=False),
+    Index("lockd_events_by_run", "run_id"),
 )
 
 successes = Table(
@@ -146,6 +168,12 @@ jobs = Table(
     Column("name", Text, nullable=False),
     Column("name_key", Text, primary_key=True),
     Column("limit", Integer, nullable=False),
+    Column("max_duration_seconds", Double),
+    Column("expect_every_seconds", Double),
+    Column("last_success_at", UtcTime),
+    Column("expected_since", UtcTime),
+    Column("missed", Boolean, nullable=False),
+    Column("raw_vars", JSON, nullable=False),
 )
 
 pauses = Table(
@@ -158,4 +186,69 @@ pauses = Table(
     Column("paused_by", Text, nullable=False),
     Column("paused_at", UtcTime, nullable=False),
     Column("until", UtcTime),
+)
+
+baselines = Table(
+    "lockd_baselines",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("samples", JSON, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+steps = Table(
+    "lockd_steps",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("run_id", BigInteger, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("first_seen_at", UtcTime, nullable=False),
+    Column("status", Text),
+    Column("started_at", UtcTime),
+    Column("ended_at", UtcTime),
+    Column("exit_code", Integer),
+    *_timing_and_counts(),
+    Index("lockd_steps_by_run", "run_id"),
+)
+
+error_logs = Table(
+    "lockd_error_logs",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("run_id", BigInteger, nullable=False),
+    Column("offset", Integer, nullable=False),
+    Column("text", Text, nullable=False),
+    Index("lockd_error_logs_by_run", "run_id"),
+)
+
+work_tables = Table(
+    "lockd_work_tables",
+    metadata,
+    # The final name in lower case. Rows are never deleted, so a name never has a second owner.
+    Column("key", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("dialect", Text, nullable=False),
+    *(Column(name, Text) for name in ("target", "session", "job", "job_key", "guid", "guid_key", "scope")),
+    Column("run_id", BigInteger),
+    Column("allocated_at", UtcTime, nullable=False),
+    Column("released_at", UtcTime),
+    Index("lockd_work_tables_by_run", "run_id"),
+    Index("lockd_work_tables_by_release", "released_at", "key"),
+)
+
+table_orders = Table(
+    "lockd_table_orders",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("table_key", Text, nullable=False, unique=True),
+)
+
+feeds = Table(
+    "lockd_feeds",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("cursor", BigInteger, nullable=False),
+    Column("owner", Text),
+    Column("beat", BigInteger, nullable=False),
 )

@@ -9,10 +9,12 @@ from sqlalchemy import Connection, Row, Table, bindparam, delete, insert, or_, s
 
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Outcome, Run, State
+from lockd.rules.records import Record, Success, TableOrder, WorkTable
 from lockd.rules.turn import Counters, Needs, Past, Turn
+from lockd.store import keyed
 from lockd.store.database import Database
-from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, fetch_successes, run_row
-from lockd.store.schema import claims, clock, events, jobs, pauses, requests, runs, successes
+from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, run_row
+from lockd.store.schema import claims, clock, error_logs, events, jobs, pauses, requests, runs, steps
 
 _LOCK_CLOCK = select(clock).with_for_update()
 _RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known")).order_by(runs.c.id)
@@ -24,13 +26,16 @@ _ENDED_OF_GUID = ALL_RUNS.where(
     runs.c.state == State.ENDED.value,
 ).order_by(runs.c.id.desc())
 _LAST_OF_GUID = _ENDED_OF_GUID.where(
-    or_(runs.c.token.is_not(None), ~runs.c.supervised & (runs.c.outcome != Outcome.SKIPPED.value))
+    or_(
+        runs.c.token.is_not(None),
+        ~runs.c.supervised & ~runs.c.imported & (runs.c.outcome != Outcome.SKIPPED.value),
+    )
 ).limit(1)
 _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
 _FIXED_AT_REQUEST = (
     *("id", "name", "name_key", "guid", "guid_key", "attempt", "once", "params"),
-    *("user", "host", "pid", "supervised", "requested_at"),
+    *("user", "host", "pid", "supervised", "requested_at", "max_errors", "imported"),
 )
 _CHANGING = [field for field in Run._fields if field not in _FIXED_AT_REQUEST]
 _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
@@ -60,8 +65,16 @@ class Transaction:
             values = {"name_key": name_key, "guid_key": guid_key, "token": token}
             found += fetch_runs(self.connection, _LAST_OF_GUID if token is None else _OF_TOKEN, values)
         past.ended = {run.id: run for run in found}
-        if needs.successes:
-            past.successes = fetch_successes(self.connection, needs.successes)
+        for run in found:
+            if run.once:
+                # The GUID's next run may inherit the key.
+                needs.want(Success, run.claims[-1].key)
+        records: list[Record] = []
+        for kind, keys in needs.records.items():
+            records += keyed.load(self.connection, kind, keys)
+        if ordered := [record.table_key for record in records if isinstance(record, TableOrder)]:
+            records += keyed.load(self.connection, WorkTable, ordered)
+        past.records = {(type(record), record.key): record for record in records}
         return past
 
     def save(self, turn: Turn) -> None:
@@ -72,7 +85,10 @@ class Transaction:
         self._insert(
             requests, [{"id": request, "run_id": run_id} for request, run_id in turn.new_requests.items()]
         )
-        self._insert(successes, [success._asdict() for success in turn.new_successes])
+        self._save_records(turn)
+        if turn.purged:
+            for column in (runs.c.id, events.c.run_id, steps.c.run_id, error_logs.c.run_id):
+                self.connection.execute(delete(column.table).where(column.in_(turn.purged)))
         if turn.changed_jobs:
             self.connection.execute(delete(jobs).where(jobs.c.name_key.in_(turn.changed_jobs)))
             self._insert(jobs, [job._asdict() for job in turn.changed_jobs.values()])
@@ -93,6 +109,15 @@ class Transaction:
         self._insert(runs, created)
         if updated:
             self.connection.execute(_UPDATE_RUN, updated)
+
+    def _save_records(self, turn: Turn) -> None:
+        stored = turn.past.records
+        changes = turn.changed_records.items()
+        keyed.add(self.connection, (record for key, record in changes if record and key not in stored))
+        keyed.replace(self.connection, (record for key, record in changes if record and key in stored))
+        for (kind, key), record in changes:
+            if record is None:
+                keyed.remove(self.connection, kind, key)
 
     def _save_claims(self, turn: Turn) -> None:
         # Claims change only with a run's state, and each such change has an event.
@@ -127,7 +152,7 @@ class Writer:
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         last, self._last = self._last, None
-        with self._database.writer.begin() as connection:
+        with self._database.writing() as connection:
             head = connection.execute(_LOCK_CLOCK).one()
             ledger, caught_up = _current_ledger(connection, head, last)
             counters = Counters(**{counter.name: getattr(head, counter.name) for counter in fields(Counters)})
@@ -149,4 +174,5 @@ def _current_ledger(
     if head.settings_version == last.counters.settings_version:
         return last.ledger, changed
     last.ledger.settings = fetch_settings(connection)
+    last.ledger.refile()
     return last.ledger, None

@@ -77,6 +77,46 @@ def test_a_later_step_cannot_widen_the_run(client, name):
             client.acquire(name, guid="g", **more)
 
 
+def test_a_new_run_of_the_guid_inherits_its_names_and_period(client, name):
+    client.acquire(name, guid="g", write=f"{name}/t", once="k")
+    client.pause(name, reason="a retry is no new start")
+    retry = client.acquire(name, guid="g", attempt=2)
+    client.resume(name)
+    client.fail(name, guid="g", attempt=2)
+    restart = client.acquire(name, guid="g", attempt=2)
+    assert [(run.writes, run.once) for run in (retry, restart)] == [([f"{name}/t"], "k")] * 2
+    client.complete(name, guid="g", attempt=2)
+    with pytest.raises(AlreadyDone):
+        client.acquire(name, guid="g", attempt=3)
+
+
+def test_a_refusal_of_the_widest_request_names_each_rival_once(client, name):
+    tables = [f"{name}/{number}" for number in range(1000)]
+    client.acquire(f"{name}/a", guid="g", write=tables)
+    with pytest.raises(Busy) as refusal:
+        client.acquire(f"{name}/b", guid="g", write=tables)
+    assert [each.name for each in refusal.value.blockers] == tables[:1]
+
+
+def test_waiters_for_one_period_use_one_slot(client, name):
+    client.set_job(name, limit=2)
+    for guid in "abc":
+        client.transport.call(
+            "Acquire",
+            {"request_id": name + guid, "name": name, "guid": guid, "once": "k", "wait_seconds": 60},
+        )
+    assert client.acquire(name, guid="d", once="other").token
+
+
+def test_only_resume_cuts_a_pause_short_and_a_drain_notices(lockctl, client, name):
+    lockctl("pause", f"{name}/", "--reason", "forgot the prefix", exits=2)
+    client.pause(name, reason="first")
+    assert client.pause(name, reason="second", duration=1).pauses[0].until is None
+    client.resume(name)
+    client.acquire(name, guid="g")
+    assert "has ended" in lockctl("pause", name, "--reason", "r", "--for", "1", "--wait", exits=75).stderr
+
+
 def test_odd_claims_get_the_obvious_meaning_or_an_error(client, name):
     for bad in ({"write": [str(each) for each in range(1001)]}, {"read": [""]}, {"once": " "}):
         with pytest.raises(InvalidInput, match=r"limit of 1,000|empty"):
@@ -94,7 +134,7 @@ def test_limits(client, name):
         queued = [pool.submit(client.acquire, name, guid=guid, wait=60) for guid in "12"]
         waiting(client, name, 2)
         client.set_job(name, limit=3)
-        assert len({each.result().fence_keys[0] for each in queued}) == 2
+        assert all(each.result().token for each in queued)
     assert not client.check(name)
     client.set_job(name, limit=1)
     for guid in "01":

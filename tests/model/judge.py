@@ -1,6 +1,6 @@
 """Checks each commit against the promises, from what callers sent and were told. It uses no rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockd.rules.acquire import Acquire, Cancel
 from lockd.rules.errors import Rejection
@@ -29,12 +29,16 @@ class Judge:
         self._renewed = {}
         self._run_of_request = {}
         self._released = set()
+        self._sent_for = {}
         self._asked = {}
+        # The holder that the event just before superseded, if any.
+        self._superseded = None
         self._seen = set()
 
     def observe(self, commands, replies, runs, events, letters):
         before, self.runs = self.runs, runs
         exchanges = list(zip(commands, replies, strict=True))
+        self._first_tries = []
         for command, reply in exchanges:
             self._check_reply(command, reply, before)
         for event in events:
@@ -44,10 +48,11 @@ class Judge:
         self._check_state(before, letters)
 
     def request_of(self, run):
-        return self._asked[run.id]
+        return self._sent_for[run.id]
 
     def _check_reply(self, command, reply, before):
         first_try = getattr(command, "request_id", None) not in self._seen
+        self._first_tries += [command] * first_try
         self._seen.add(getattr(command, "request_id", None))
         if (
             isinstance(command, Complete | Fail)
@@ -65,7 +70,8 @@ class Judge:
         if isinstance(command, ForceRelease):
             self._released.add(command.run_id)
         if isinstance(command, Acquire):
-            is_new = self._asked.setdefault(run.id, command) is command
+            is_new = self._sent_for.setdefault(run.id, command) is command
+            self._asked.setdefault(run.id, self._meant(command, run))
             if reply.answer == "granted":
                 assert run.id not in before or before[run.id].state != "ended", "6: a replayed grant"
                 assert is_new or not (command.supervised or run.supervised), "a supervised run was re-entered"
@@ -73,6 +79,13 @@ class Judge:
                 self._require_one_run(command, run)
         elif getattr(reply, "changed", False):
             self._require_one_run(command, run)
+
+    def _meant(self, command, run):
+        """Return the request, with what it left out as it was inherited from the plan's run before."""
+        if command.supervised:
+            return command
+        names = {} if command.writes or command.reads else {"writes": run.writes, "reads": run.reads}
+        return replace(command, once=command.once or run.once, **names)
 
     def _require_one_run(self, command, run):
         assert self._run_of_request.setdefault(command.request_id, run.id) == run.id, (
@@ -88,9 +101,10 @@ class Judge:
         self.last_event += 1
         assert event.number == self.last_event, "2: a gap in the event log"
         if event.run_id is None:
-            self.sharing.note_setting(event)
+            self.sharing.note_setting(event, self._first_tries)
             return
         run = self.runs[event.run_id]
+        was_holder = run.id in self._holders
         if event.kind == "queued":
             self._waiters.add(run.id)
         elif event.kind in ("offered", "started") and run.id not in self._holders:
@@ -101,24 +115,18 @@ class Judge:
             self._check_ending(run, exchanges)
             self._waiters.discard(run.id)
             self._holders.discard(run.id)
+        self._superseded = run.id if event.kind == "superseded" and was_holder else None
         if event.kind == "started":
             assert self._last_token < event.token < 2**53, "3: a token did not rise"
             self._last_token = event.token
 
     def _check_admission(self, run):
+        assert period(self._asked[run.id]) not in self.sharing.done, "a period ran again"
+        if self._superseded and self.sharing.within(self._asked[run.id], self._asked[self._superseded]):
+            return
         assert self._fits(run, self._holders), "1: too many holders"
         assert not self.sharing.is_paused(self._asked[run.id]), "started while paused"
-        assert period(self._asked[run.id]) not in self.sharing.done, "a period ran again"
-        if not self._takes_over(run):
-            assert self._fits(run, self._holders | self._ahead_of(run)), "a waiter was overtaken"
-
-    def _takes_over(self, run):
-        same_plan = (
-            each
-            for each in self.runs.values()
-            if (each.name_key, each.guid_key) == (run.name_key, run.guid_key)
-        )
-        return any(each.outcome == "superseded" and each.ended_at == run.requested_at for each in same_plan)
+        assert self._fits(run, self._holders | self._ahead_of(run)), "a waiter was overtaken"
 
     def _ahead_of(self, run):
         return {

@@ -15,9 +15,9 @@ from lockd.rules.pauses import Resume, SetPause
 from tests.model.judge import Judge
 from tests.model.world import REPLICAS, World
 
-NAMES = ["a", "b", "c"]
+NAMES = ["a", "b", "ab"]
 names = st.sampled_from([*NAMES, "A "])
-other_names = st.sampled_from([[], [], [], ["a"], ["b"], ["c"], ["t"], ["t"], ["b", "a"]])
+other_names = st.sampled_from([[], [], [], ["a"], ["b"], ["ab"], ["t"], ["t"], ["b", "a"]])
 guids = st.sampled_from(["x", "y", "z"])
 replicas = st.integers(0, REPLICAS - 1)
 picks = st.integers(0, 50)
@@ -47,7 +47,7 @@ class Service(RuleBasedStateMachine):
         wait_seconds=st.sampled_from([0, 3, 600, 600]),
         writes=other_names,
         reads=other_names,
-        once=st.sampled_from([None, None, "k"]),
+        once=st.sampled_from([None, None, "k", "k", "l"]),
     )
     def acquire(self, route, **request):
         self.send(route, Acquire(request_id=next(self._ids), **request))
@@ -142,6 +142,7 @@ class Service(RuleBasedStateMachine):
     def check_progress(self):
         """With the faults over and every holder finishing, each waiter runs and each name comes free."""
         self.send(0, None)
+        self.commit(1, [])
         for name, prefix in list(self.judge.sharing.pauses):
             self.commit(0, [Resume(request_id=next(self._ids), name=name, prefix=prefix)])
         waiting = {run.id for run in self.judge.runs.values() if run.state in ("waiting", "offered")}
@@ -156,9 +157,7 @@ class Service(RuleBasedStateMachine):
                     )
         assert all(run.state == "ended" for run in self.judge.runs.values()), "progress: a run is stuck"
         served = (self.judge.runs[run_id] for run_id in waiting)
-        assert all(run.token or run.outcome in ("timed_out", "lapsed", "skipped") for run in served), (
-            "progress: never served"
-        )
+        assert all(run.token or run.outcome == "skipped" for run in served), "progress: never served"
         fresh = [Acquire(request_id=next(self._ids), name=name, guid="fresh") for name in NAMES]
         assert [reply.answer for reply in self.commit(1, fresh)] == ["granted"] * len(NAMES), (
             "progress: not free"

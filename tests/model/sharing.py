@@ -1,20 +1,35 @@
 """Who may hold names together, worked out the slow and obvious way from what callers asked for."""
 
+from datetime import timedelta
+
+from lockd.rules.jobs import SetJob
+from lockd.rules.pauses import Resume, SetPause
+
 
 class Sharing:
     def __init__(self):
         self.limits = {}
-        self.pauses = set()
+        self.pauses = {}
         self.done = set()
 
-    def note_setting(self, event):
+    def note_setting(self, event, first_tries):
+        """An event says when a setting changed. What it changed to must be what an admin just asked for."""
         name = _key(event.name)
-        if event.kind == "pause":
-            self.pauses.add((name, event.prefix))
-        elif event.kind == "resume":
-            self.pauses.remove((name, event.prefix))
+        kind = {"pause": SetPause, "resume": Resume, "job_set": SetJob}[event.kind]
+        if "has run out" in event.description:
+            assert self.pauses.pop((name, event.prefix)) <= event.at, "a pause ended early"
+            return
+        asked = (each for each in first_tries if isinstance(each, kind) and _key(each.name) == name)
+        command = next((each for each in asked if getattr(each, "prefix", False) == event.prefix), None)
+        assert command, "6: a setting changed with no new request"
+        first_tries.remove(command)
+        if kind is SetJob:
+            self.limits[name] = command.limit
+        elif kind is Resume:
+            del self.pauses[name, event.prefix]
         else:
-            self.limits[name] = int(event.description.split()[-1])
+            until = event.at + timedelta(seconds=command.for_seconds or 10**9)
+            self.pauses[name, event.prefix] = max(until, self.pauses.get((name, event.prefix), until))
 
     def is_paused(self, request):
         return any(
@@ -23,6 +38,10 @@ class Sharing:
             for paused, prefix in self.pauses
         )
 
+    def within(self, request, held):
+        modes = _modes(held)
+        return all(modes.get(name) in (mode, "write") for name, mode in _modes(request).items())
+
     def fits(self, request, others):
         if period(request) and period(request) in map(period, others):
             return False
@@ -30,7 +49,9 @@ class Sharing:
             modes = [_modes(other).get(name) for other in others]
             if mode == "read" and "write" in modes:
                 return False
-            if mode == "write" and ("read" in modes or modes.count("write") >= self.limits.get(name, 1)):
+            writers = [other for other in others if _modes(other).get(name) == "write"]
+            slots = {period(each) if each.once and _key(each.name) == name else id(each) for each in writers}
+            if mode == "write" and ("read" in modes or len(slots) >= self.limits.get(name, 1)):
                 return False
         return True
 

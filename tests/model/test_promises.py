@@ -42,7 +42,7 @@ def clock_that_counts_downtime(self, stored, monotonic):
 
 
 def blockers_that_ignore_the_queue(ledger, claims, place):
-    return REAL_BLOCKERS(ledger, claims, queue.FIRST)
+    return REAL_BLOCKERS(ledger, claims, 0)
 
 
 def apply_as_if_new(self, turn):
@@ -64,8 +64,10 @@ REAL_OWN_RUN = holder.HolderCommand.own_run
 PLANTED_BUGS = {
     "5: downtime was counted": (LeaseClock, "read", clock_that_counts_downtime),
     "6: one request, two runs|re-entered": (Acquire, "apply", apply_as_if_new),
-    "7: ended by a stranger": (holder.HolderCommand, "own_run", any_run_of_the_name),
+    "7: ended by a stranger|never served": (holder.HolderCommand, "own_run", any_run_of_the_name),
     "overtaken": (queue, "blockers", blockers_that_ignore_the_queue),
+    "a period ran again|left waiting": (transitions, "_record_success", lambda *_: None),
+    "1: too many holders|overtaken|left waiting|refused on a free": (Settings, "limit", lambda *_: 2),
     "started while paused": (Settings, "pauses_on", lambda *_: []),
     "left waiting": (transitions, "offer_turns", lambda _: None),
 }

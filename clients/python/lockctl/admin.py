@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from lockctl import exits, options
-from lockctl.output import say
+from lockctl.output import print_json, print_table, say
 from lockd_client import Busy, Client, Run
+from lockd_client.names import fold
 
 
 @click.command("force-release")
@@ -52,8 +53,14 @@ def pause(name: str, prefix: bool, wait: float | None, **request: Any) -> None:
     Example:
       lockctl pause dw/ --prefix --reason "index rebuild" --for 2h --wait
     """
+    if name.strip().endswith("*") or (name.strip().endswith("/") and not prefix):
+        raise click.UsageError("names are literal. To pause a family of them, give its start and --prefix")
     client = Client()
     say(client.pause(name, prefix=prefix, **request).message)
+    if not prefix and (
+        kin := [run for run in client.status().runs if fold(run.name).startswith(fold(name.strip()) + "/")]
+    ):
+        say(f"this does not cover {_listed(kin)}; --prefix would")
     if running := client.drain(name, prefix=prefix, timeout=0):
         say(f"{'still running' if wait is None else 'waiting for'}: {_listed(running)}")
     if running and wait is not None and (running := client.drain(name, prefix=prefix, timeout=wait)):
@@ -73,6 +80,24 @@ def resume(name: str, prefix: bool) -> None:
     resumed = Client().resume(name, prefix=prefix)
     say(resumed.message)
     sys.exit(exits.BUSY if resumed.pauses else 0)
+
+
+@click.command()
+@click.option("--forget", metavar="FEED", help="Drop the cursor of a feed that is no longer configured.")
+@options.as_json
+def feeds(forget: str | None, as_json: bool) -> None:
+    """Show how far behind each reader of the event log is, such as an alert receiver.
+
+    \b
+    Example:
+      lockctl feeds
+    """
+    if forget is not None:
+        say(Client().forget_feed(forget))
+    elif as_json:
+        print_json({"feeds": Client().feeds()})
+    else:
+        print_table(("FEED", "UNREAD EVENTS"), ((feed.name, feed.unread) for feed in Client().feeds()))
 
 
 def _listed(runs: Sequence[Run]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from lockctl import admin, exits, jobs, keep, queries, run, steps
+from lockctl import admin, exits, history, jobs, keep, plans, queries, run, tables, work
 from lockctl.output import say
 from lockd_client import LockdError
 
@@ -30,20 +30,27 @@ class _Verbs(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
         run.run,
-        steps.acquire,
-        steps.heartbeat,
-        steps.complete,
-        steps.fail,
+        plans.acquire,
+        plans.heartbeat,
+        plans.complete,
+        plans.fail,
         keep.keep,
         queries.check,
         queries.wait,
         queries.status,
-        queries.history,
+        history.history,
+        history.show,
+        history.archive,
         queries.watch,
         admin.force_release,
         admin.pause,
         admin.resume,
+        admin.feeds,
         jobs.job,
+        tables.table,
+        tables.tables,
+        work.step,
+        work.report,
     ],
 )
 @click.version_option("0.1.0")
@@ -56,6 +63,6 @@ def lockctl() -> None:
 
     \b
     Exit codes:
-      2 bad usage or input    69 lockd unreachable    73 already done
-      75 busy or paused       76 lease lost or not held
+      2 bad usage or input    65 too many rejected rows    69 lockd unreachable
+      73 already done         75 busy or paused            76 lease lost or not held
     """

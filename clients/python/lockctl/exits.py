@@ -1,8 +1,9 @@
 """Exit codes. Scripts depend on them; docs/reference.md lists them."""
 
-from lockd_client import AlreadyDone, Busy, InvalidInput, LeaseLost, LockdError, Unavailable
+from lockd_client import AlreadyDone, Busy, InvalidInput, LeaseLost, LockdError, TooManyErrors, Unavailable
 
 USAGE = 2
+REJECTED = 65
 UNREACHABLE = 69
 ALREADY_DONE = 73
 BUSY = 75
@@ -11,6 +12,7 @@ CANNOT_START = 126
 
 _OF_ERROR: dict[type[LockdError], int] = {
     InvalidInput: USAGE,
+    TooManyErrors: REJECTED,
     Unavailable: UNREACHABLE,
     AlreadyDone: ALREADY_DONE,
     Busy: BUSY,
@@ -19,4 +21,4 @@ _OF_ERROR: dict[type[LockdError], int] = {
 
 
 def code_for(error: LockdError) -> int:
-    return _OF_ERROR[type(error)]
+    return next(code for kind, code in _OF_ERROR.items() if isinstance(error, kind))

@@ -7,10 +7,10 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 from lockd_client import watchdog
 
@@ -33,7 +33,7 @@ class Job(Protocol):
     can_be_stopped: bool
 
     def start(
-        self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
+        self, command: list[str], exports: dict[str, str], grace_seconds: float, leftovers: str
     ) -> None: ...
     def set_deadline(self, term_at: float, kill_at: float) -> None: ...
     def send_signal(self, received: Signal) -> None: ...
@@ -45,6 +45,26 @@ def prepare(report: Report) -> Job:
     if sys.platform == "linux" and watchdog.adopt_orphans():
         return WatchedJob(report)
     return PlainJob(report)
+
+
+def exports(variables: dict[str, str], **run: object) -> dict[str, str]:
+    known = {f"LOCKD_{name}": str(value) for name, value in run.items() if value is not None}
+    return known | {f"LOCKD_VAR_{name}": value for name, value in variables.items()}
+
+
+def exit_as(code: int, pressed_ctrl_c: bool) -> NoReturn:
+    if pressed_ctrl_c and code == 128 + signal.SIGINT and os.getsid(0) != os.getpid():
+        # A shell goes on to its next command unless we die of the signal, as the job did.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        signal.raise_signal(signal.SIGINT)
+    sys.exit(code)
+
+
+def _environment(inherited: Mapping[str, str], exports: dict[str, str]) -> dict[str, str]:
+    # A run inside another must not see the outer one's variables or step.
+    outer = () if "LOCKD_RUN_ID" not in inherited else ("LOCKD_VAR_", "LOCKD_STEP")
+    return {name: value for name, value in inherited.items() if not name.startswith(outer)} | exports
 
 
 def _signals_to_pass_on() -> list[signal.Signals]:
@@ -105,14 +125,16 @@ class WatchedJob:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def start(
-        self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
+        self, command: list[str], exports: dict[str, str], grace_seconds: float, leftovers: str
     ) -> None:
         # Not os.environ, to which Python adds LC_CTYPE when cron gives it no locale.
-        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-        environment = {name: value for name, _, value in (entry.partition(b"=") for entry in entries) if name}
-        environment |= {name.encode(): value.encode() for name, value in exports.items()}
+        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        inherited = {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+        environment = {
+            os.fsencode(name): os.fsencode(value) for name, value in _environment(inherited, exports).items()
+        }
         arguments = [os.fsencode(argument) for argument in command]
-        watchdog.send(self._socket, "start", arguments, environment, grace_seconds, stop_leftovers)
+        watchdog.send(self._socket, "start", arguments, environment, grace_seconds, leftovers)
         self._started = True
 
     def set_deadline(self, term_at: float, kill_at: float) -> None:
@@ -164,10 +186,10 @@ class PlainJob:
             signal.signal(number, lambda received, _frame: report(("signal", Signal(received))))
 
     def start(
-        self, command: list[str], exports: dict[str, str], grace_seconds: float, stop_leftovers: bool
+        self, command: list[str], exports: dict[str, str], grace_seconds: float, leftovers: str
     ) -> None:
         try:
-            self._process = subprocess.Popen(command, env=os.environ | exports, close_fds=False)
+            self._process = subprocess.Popen(command, env=_environment(os.environ, exports), close_fds=False)
         except OSError as error:
             print(f"lockctl: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
             self._report(("done", 127 if isinstance(error, FileNotFoundError) else 126, False))

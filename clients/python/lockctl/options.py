@@ -1,7 +1,8 @@
 """Option types, and the options that several verbs share."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -11,29 +12,29 @@ from lockd_client.durations import parse_duration
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 
 
-class _Duration(click.ParamType):  # type: ignore[type-arg]
-    name = "duration"
+def parse_time(typed: str, zone: tzinfo | None = None) -> datetime:
+    """Read a time, in `zone` or the local one unless it says otherwise, or an age."""
+    text = typed.strip()
+    try:
+        if text[:4].isdecimal() and (text[4:5] == "-" or text[8:9] == "T" or len(text) == 8):
+            moment = datetime.fromisoformat(text)
+            return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+        return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{typed!r} is neither a time, such as 2026-12-31 03:00, nor an age, such as 2h"
+        ) from None
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
         try:
-            return parse_duration(str(value))
+            return self._parse(str(value))
         except ValueError as error:
             self.fail(str(error), param, ctx)
-
-
-class _Time(click.ParamType):  # type: ignore[type-arg]
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        text = value.strip()
-        try:
-            if text[:4].isdecimal() and (text[4:5] == "-" or text[8:9] == "T" or len(text) == 8):
-                return datetime.fromisoformat(text).astimezone()
-            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
-        except (ValueError, OverflowError):
-            self.fail(
-                f"{value!r} is neither a time, such as 2026-12-31 03:00, nor an age, such as 2h", param, ctx
-            )
 
 
 class Word(click.Choice):  # type: ignore[type-arg]
@@ -64,8 +65,18 @@ class Wrapping(click.Command):
         return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
 
 
-DURATION = _Duration()
-TIME = _Time()
+def _value(typed: str) -> str:
+    # `--once $DAY --wait` with an empty DAY would otherwise skip every later day.
+    if typed.startswith("--"):
+        raise ValueError(f"it has no value, and is followed by {typed}")
+    return typed
+
+
+VALUE = _Parsed("text", _value)
+DURATION = _Parsed("duration", parse_duration)
+TIME = _Parsed("time", parse_time)
+# A script saved on Windows ends its last argument with a CR.
+FILE = _Parsed("file", lambda typed: Path(typed.removesuffix("\r")))
 
 
 def parse_pairs(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
@@ -86,16 +97,24 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Verb], Verb]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-guid = click.option("--guid", required=True, help="The id of this instance of the plan.")
+guid = click.option("--guid", type=VALUE, required=True, help="The id of this instance of the plan.")
 
 # These reach Client.lease and Client.acquire under the same names.
 lease_terms = together(
     click.option("--wait", type=DURATION, default="0", help="Queue for up to this long if the name is busy."),
-    click.option("--write", multiple=True, metavar="OTHER", help="Hold this name too, exclusively."),
     click.option(
-        "--read", multiple=True, metavar="OTHER", help="Hold this name too, shared with other readers."
+        "--write", type=VALUE, multiple=True, metavar="OTHER", help="Hold this name too, exclusively."
     ),
-    click.option("--once", metavar="KEY", help="Skip if a run of this name with this key has completed."),
+    click.option(
+        "--read",
+        type=VALUE,
+        multiple=True,
+        metavar="OTHER",
+        help="Hold this name too, shared with other readers.",
+    ),
+    click.option(
+        "--once", type=VALUE, metavar="KEY", help="Skip if a run of this name with this key has completed."
+    ),
     click.option(
         "--param",
         "params",
@@ -104,4 +123,10 @@ lease_terms = together(
         callback=parse_pairs,
         help="Record a parameter with the run. Secrets are masked.",
     ),
+)
+
+error_checks = together(
+    click.option("--error-log", type=FILE, help="Count this file's non-blank lines as rejected rows."),
+    click.option("--log-optional", is_flag=True, help="The tool writes its log only when there are errors."),
+    click.option("--max-errors", type=int, help="Exit 65 if there are more errors than this."),
 )

@@ -1,7 +1,5 @@
 """Results go to stdout, as tables or JSON. Everything else goes to stderr."""
 
-import dataclasses
-import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,7 +7,8 @@ from datetime import datetime
 
 import click
 
-from lockd_client.durations import format_age
+from lockd_client.durations import format_age, format_duration
+from lockd_client.records import Run, to_json
 
 
 def say(message: str) -> None:
@@ -19,7 +18,7 @@ def say(message: str) -> None:
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, default=_jsonable))
+    click.echo(to_json(value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -38,11 +37,12 @@ def age(start: datetime | None, end: datetime | None) -> str | None:
     return format_age((end - start).total_seconds()) if start and end else None
 
 
-def _jsonable(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
-    assert dataclasses.is_dataclass(value)
-    return vars(value)
+def length(seconds: float | None) -> str | None:
+    return None if seconds is None else format_duration(round(seconds) if seconds >= 10 else seconds)
+
+
+def caller_of(run: Run) -> str:
+    return "@".join(filter(None, (run.user, run.host)))
 
 
 def _width(text: str) -> int:

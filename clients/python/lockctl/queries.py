@@ -1,24 +1,22 @@
-"""Verbs that only look."""
+"""Verbs that look at the present."""
 
 import sys
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from itertools import islice
-from typing import Any
+from datetime import datetime
 
 import click
 
 from lockctl import exits, options
-from lockctl.output import age, local_time, print_json, print_table, say
+from lockctl.output import age, caller_of, length, local_time, print_json, print_table, say
 from lockd_client import Client, Run, Status, Waiter
-
-_LONGEST_HISTORY = 1_000_000
 
 
 @click.command()
 @click.argument("name")
 @click.option(
-    "--succeeded", metavar="KEY", help="Instead, exit 0 if a run with this --once key has completed, else 1."
+    "--succeeded",
+    type=options.VALUE,
+    metavar="KEY",
+    help="Instead, exit 0 if a run with this --once key has completed, else 1.",
 )
 def check(name: str, succeeded: str | None) -> None:
     """Exit 0 if a name is free, and 75 if not. It reserves nothing.
@@ -40,7 +38,10 @@ def check(name: str, succeeded: str | None) -> None:
 @click.argument("name")
 @click.option("--timeout", type=options.DURATION, help="Exit 75 after this long.")
 @click.option(
-    "--succeeded", metavar="KEY", help="Instead, wait until a run with this --once key has completed."
+    "--succeeded",
+    type=options.VALUE,
+    metavar="KEY",
+    help="Instead, wait until a run with this --once key has completed.",
 )
 def wait(name: str, timeout: float | None, succeeded: str | None) -> None:
     """Wait until a name is free, without taking it.
@@ -76,49 +77,15 @@ def status(name: str | None, as_json: bool) -> None:
     if found.pauses:
         click.echo()
         _print_pauses(found)
-
-
-def _split_commas(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> list[str]:
-    return [word for each in typed for word in each.split(",")]
-
-
-@click.command()
-@click.argument("name", required=False)
-@click.option(
-    "--limit",
-    type=click.IntRange(1, _LONGEST_HISTORY),
-    default=50,
-    show_default=True,
-    help="Most runs to show.",
-)
-@click.option(
-    "--status",
-    multiple=True,
-    callback=_split_commas,
-    metavar="R|C|F|A",
-    help="Keep only running, complete, failed or aborted runs. Repeat it, or use commas.",
-)
-@click.option(
-    "--since", type=options.TIME, help="Keep runs that started at or after this local time, or this long ago."
-)
-@click.option("--until", type=options.TIME, help="Keep runs that started before it.")
-@options.as_json
-def history(name: str | None, limit: int, as_json: bool, **filters: Any) -> None:
-    """Show runs, newest first.
-
-    \b
-    Example:
-      lockctl history dw/nightly --status F,A --since 7d
-    """
-    found = Client().history(name, limit=limit + 1, **filters)
-    runs = list(islice(found, limit))
-    more = next(found, None) is not None
-    if as_json:
-        print_json({"runs": runs, "more": more})
-        return
-    _print_history(runs)
-    if more:
-        say(f"these are the newest {limit}; raise --limit or use --until for more")
+    if found.missed:
+        click.echo()
+        print_table(
+            ("MISSED", "EXPECTED EVERY", "LAST SUCCESS"),
+            (
+                (job.name, length(job.expect_every_seconds), local_time(job.last_success_at))
+                for job in found.missed
+            ),
+        )
 
 
 @click.command()
@@ -148,23 +115,21 @@ def _flat(waiter: Waiter) -> dict[str, object]:
     return {**vars(waiter.run), "position": waiter.position, "blockers": waiter.blockers}
 
 
-def _caller(run: Run) -> str:
-    return "@".join(filter(None, (run.user, run.host)))
-
-
 def _print_running(found: Status) -> None:
     print_table(
-        ("RUN", "NAME", "HOLDER", "STARTED", "ELAPSED", "HEARTBEAT", "GUID", "STATE"),
+        ("RUN", "NAME", "HOLDER", "STARTED", "ELAPSED", "EXPECTED", "LIMIT", "HEARTBEAT", "GUID", "STATE"),
         (
             (
                 run.id,
                 run.name,
-                _caller(run),
+                caller_of(run),
                 local_time(run.started_at),
                 age(run.started_at, found.now),
+                length(run.expected_seconds) or "no baseline",
+                length(run.overrun_after_seconds),
                 f"{age(run.heartbeat_at, found.now)} ago",
                 run.guid,
-                run.description + _other_names(run),
+                _state(run, found.now),
             )
             for run in found.runs
         ),
@@ -178,7 +143,7 @@ def _print_waiters(found: Status) -> None:
             (
                 waiter.run.id,
                 waiter.run.name,
-                _caller(waiter.run),
+                caller_of(waiter.run),
                 waiter.position,
                 age(waiter.run.requested_at, found.now),
                 ", ".join(
@@ -199,7 +164,7 @@ def _print_pauses(found: Status) -> None:
                 pause.name + " (prefix)" * pause.prefix,
                 pause.paused_by,
                 local_time(pause.paused_at),
-                local_time(pause.until) or "resumed",
+                local_time(pause.until) or "further notice",
                 pause.reason,
             )
             for pause in found.pauses
@@ -207,28 +172,15 @@ def _print_pauses(found: Status) -> None:
     )
 
 
-def _other_names(run: Run) -> str:
-    claimed = (("Writes", run.writes), ("Reads", run.reads))
-    return "".join(f". {verb} {', '.join(names)}" for verb, names in claimed if names)
-
-
-def _print_history(runs: Sequence[Run]) -> None:
-    if not runs:
-        click.echo("No runs.")
-        return
-    now = datetime.now(UTC)
-    print_table(
-        ("RUN", "NAME", "STATUS", "STARTED", "TOOK", "BY", "DESCRIPTION"),
-        (
-            (
-                run.id,
-                run.name,
-                run.status,
-                local_time(run.started_at),
-                age(run.started_at, run.ended_at or now),
-                _caller(run),
-                run.description,
-            )
-            for run in runs
-        ),
-    )
+def _state(run: Run, now: datetime) -> str:
+    notes = [run.description, *["OVERRUNNING"] * run.overrun]
+    for step in run.open_steps:
+        over = f", OVERRUNNING its limit of {length(step.overrun_after_seconds)}" * step.overrun
+        notes.append(f"Step {step.name} for {age(step.started_at, now)}{over}")
+    notes += [f"Errors: {run.errors}"] * bool(run.errors)
+    notes += [
+        f"{verb} {', '.join(names)}"
+        for verb, names in (("Writes", run.writes), ("Reads", run.reads))
+        if names
+    ]
+    return ". ".join(notes)

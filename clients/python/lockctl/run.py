@@ -1,10 +1,12 @@
 """`lockctl run`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from lockctl import options
+from lockctl import job, options
+from lockctl.command_log import CommandLog
 from lockctl.wrapper import Wrapper
 from lockd_client import Client
 
@@ -25,7 +27,9 @@ from lockd_client import Client
     show_default=True,
     help="Cut off from lockd, either stop the command and free the name, or run on and keep it.",
 )
-@click.option("--guid", help="Your id for this instance of the plan.  [default: a new one]")
+@click.option(
+    "--guid", type=options.VALUE, help="Your id for this instance of the plan.  [default: a new one]"
+)
 @options.lease_terms
 @click.option(
     "--leftovers",
@@ -41,15 +45,25 @@ from lockd_client import Client
     show_default=True,
     help="How long to keep trying to tell lockd that the command has ended.",
 )
-def run(name: str, command: list[str], leftovers: str, end_timeout: float, **terms: Any) -> None:
+@options.error_checks
+def run(
+    name: str,
+    command: list[str],
+    leftovers: str,
+    end_timeout: float,
+    error_log: Path | None,
+    log_optional: bool,
+    **terms: Any,
+) -> None:
     """Run a command under a lease, so that it never runs twice at once.
 
     If the lease is lost, the command's whole process tree is stopped before the name can pass on.
-    The command gets LOCKD_NAME, LOCKD_GUID, LOCKD_RUN_ID and LOCKD_TOKEN.
+    The command gets LOCKD_NAME, LOCKD_GUID, LOCKD_RUN_ID, LOCKD_TOKEN and the job's LOCKD_VAR_*.
 
     \b
     Example:
       lockctl run dw/nightly --wait 30m --param DAY=2026-12-31 -- ./load.sh
     """
-    wrapper = Wrapper(Client(), stop_leftovers=leftovers == "stop", end_timeout=end_timeout)
-    wrapper.exit(wrapper.run(name, command, terms))
+    log = CommandLog(error_log, log_optional, terms["max_errors"])
+    wrapper = Wrapper(Client(), leftovers=leftovers, end_timeout=end_timeout, log=log)
+    job.exit_as(wrapper.run(name, command, terms), wrapper.pressed_ctrl_c)

@@ -3,18 +3,16 @@
 Threads only post news. All decisions are made in the main thread, one piece of news at a time.
 """
 
-import os
 import queue
-import signal
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from lockctl import exits, job
+from lockctl.command_log import CommandLog
 from lockctl.output import say
-from lockd_client import AlreadyDone, Client, LeaseLost, Unavailable, caller, clock
+from lockd_client import AlreadyDone, Client, LeaseLost, TooManyErrors, Unavailable, Work, caller, clock
 from lockd_client.acquisition import Acquisition, Grant
 from lockd_client.durations import format_duration
 from lockd_client.holding import Holding
@@ -30,21 +28,14 @@ class Interrupted(Exception):
 
 
 class Wrapper:
-    def __init__(self, client: Client, *, stop_leftovers: bool, end_timeout: float) -> None:
+    def __init__(self, client: Client, *, leftovers: str, end_timeout: float, log: CommandLog) -> None:
         self._client = client
-        self._stop_leftovers = stop_leftovers
+        self._leftovers = leftovers
+        self._log = log
         self._end_timeout = end_timeout
         self._news: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
-        self._pressed_ctrl_c = False
+        self.pressed_ctrl_c = False
         self._job = job.prepare(self._news.put)
-
-    def exit(self, code: int) -> NoReturn:
-        if self._pressed_ctrl_c and code == 128 + signal.SIGINT and os.getsid(0) != os.getpid():
-            # A shell goes on to its next command unless we die of the signal, as the job did.
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-            signal.raise_signal(signal.SIGINT)
-        sys.exit(code)
 
     def run(self, name: str, command: list[str], terms: dict[str, Any]) -> int:
         """Return the exit code."""
@@ -61,6 +52,7 @@ class Wrapper:
             say(str(skipped))
             return 0
         holding = Holding(self._client.transport, grant, lambda: self._news.put(("lease",)))
+        self._log.note_state()
         exit_code, interrupted = (None, True) if holding.lost else self._supervise(holding, command)
         if interrupted or exit_code is None:
             return self._report_loss(holding)
@@ -77,21 +69,19 @@ class Wrapper:
                 self._job.set_deadline(deadline - margin - grace, deadline - margin)
 
         pass_deadline_on()
-        exports = {"NAME": run.name, "GUID": run.guid, "RUN_ID": str(run.id), "TOKEN": str(run.token)}
-        self._job.start(
-            command, {f"LOCKD_{key}": value for key, value in exports.items()}, grace, self._stop_leftovers
-        )
+        exports = job.exports(holding.vars, NAME=run.name, GUID=run.guid, RUN_ID=run.id, TOKEN=run.token)
+        self._job.start(command, exports, grace, self._leftovers)
         leftovers: tuple[str, float] | None = None
         while True:
             match self._news.get():
                 case ("done", exit_code, interrupted):
                     return exit_code, interrupted
                 case ("signal", received):
-                    self._pressed_ctrl_c |= received.from_keyboard
+                    self.pressed_ctrl_c |= received.from_keyboard
                     self._job.send_signal(received)
                 case ("leftovers", names) if names:
                     leftovers = (", ".join(names), clock.now() + run.ttl_seconds)
-                    what = "stopping" if self._stop_leftovers else "keeping the lease until the end of"
+                    what = "stopping" if self._leftovers == "stop" else "keeping the lease until the end of"
                     notice = f"the command has ended; {what} what it left running: {leftovers[0]}"
                     # A full stderr must not keep the next deadline from the watchdog.
                     threading.Thread(target=say, args=(notice,)).start()
@@ -113,27 +103,45 @@ class Wrapper:
         return exits.LOST
 
     def _report_end(self, holding: Holding, exit_code: int) -> int:
-        failure = f"Exit code {exit_code}" if exit_code else None
+        rejection: TooManyErrors | None = None
+
+        def tell_lockd() -> None:
+            nonlocal rejection
+            try:
+                self._log.report(Work(self._client.transport, holding.credentials), self._end_timeout)
+            except TooManyErrors as error:
+                rejection = error
+            except LeaseLost:
+                # Ending the run finds out how it was lost.
+                pass
+            reasons = [f"Exit code {exit_code}"] * bool(exit_code) + [str(rejection)] * bool(rejection)
+            holding.end("; ".join(reasons) or None, self._end_timeout, exit_code)
+
+        patience = format_duration(self._end_timeout)
         notice = threading.Timer(
-            3,
-            say,
-            [f"the command has ended; trying for up to {format_duration(self._end_timeout)} to tell lockd"],
+            3, say, [f"the command has ended; trying for up to {patience} to tell lockd"]
         )
         notice.daemon = True
         notice.start()
         try:
-            self._end(lambda: holding.end(failure, self._end_timeout, exit_code))
+            self._end(tell_lockd)
+        except TooManyErrors as error:
+            rejection = error
         except (Unavailable, Interrupted) as error:
             why = str(error) if isinstance(error, Unavailable) else "interrupted"
             say(f"warning: the command exited {exit_code}, but lockd was not told: {why}")
+            rejection = rejection or self._log.excess()
         except LeaseLost as error:
             say(f"warning: the command exited {exit_code}, but {error}")
             # An expiry came after the tree was dead, or the watchdog would have stopped it.
             if error.run is None or error.run.outcome != "expired":
                 return exits.LOST
+            rejection = rejection or self._log.excess()
         finally:
             notice.cancel()
-        return exit_code
+        if rejection:
+            say(str(rejection))
+        return exit_code or (exits.REJECTED if rejection else 0)
 
     def _end(self, tell_lockd: Callable[[], object]) -> None:
         # The signal that ended the job may reach us just after, and must not cost the run its ending.
@@ -155,7 +163,7 @@ class Wrapper:
                 case ("raised", error):
                     raise error
                 case ("signal", received):
-                    self._pressed_ctrl_c |= received.from_keyboard
+                    self.pressed_ctrl_c |= received.from_keyboard
                     worker.join(patience_seconds)
                     if worker.is_alive() or not patience_seconds:
                         raise Interrupted(128 + received.number)

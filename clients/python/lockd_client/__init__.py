@@ -4,30 +4,70 @@ with Client().lease("dw/nightly", wait=300) as lease:
     ...
 """
 
+from lockd_client.archive import Archived, read_archive
 from lockd_client.client import Client
-from lockd_client.errors import AlreadyDone, Busy, InvalidInput, LeaseLost, LockdError, Unavailable
+from lockd_client.error_log import UnreadableLog
+from lockd_client.errors import (
+    AlreadyDone,
+    Busy,
+    InvalidInput,
+    LeaseLost,
+    LockdError,
+    TooManyErrors,
+    Unavailable,
+)
 from lockd_client.fence import FENCE_DDL
 from lockd_client.lease import Lease
-from lockd_client.records import Availability, Blocker, Ending, Event, Job, Pause, Pauses, Run, Status, Waiter
+from lockd_client.records import (
+    Availability,
+    Blocker,
+    Ending,
+    Event,
+    Feed,
+    Job,
+    OpenStep,
+    Pause,
+    Pauses,
+    Rival,
+    Run,
+    RunDetail,
+    Status,
+    StepRecord,
+    Waiter,
+    WorkTable,
+)
+from lockd_client.work import Step, Work
 
 __all__ = [
     "FENCE_DDL",
     "AlreadyDone",
+    "Archived",
     "Availability",
     "Blocker",
     "Busy",
     "Client",
     "Ending",
     "Event",
+    "Feed",
     "InvalidInput",
     "Job",
     "Lease",
     "LeaseLost",
     "LockdError",
+    "OpenStep",
     "Pause",
     "Pauses",
+    "Rival",
     "Run",
+    "RunDetail",
     "Status",
+    "Step",
+    "StepRecord",
+    "TooManyErrors",
     "Unavailable",
+    "UnreadableLog",
     "Waiter",
+    "Work",
+    "WorkTable",
+    "read_archive",
 ]

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from lockd_client import caller, clock
 from lockd_client.durations import Duration, to_seconds
-from lockd_client.errors import AlreadyDone, Busy, LockdError, Unavailable
+from lockd_client.errors import AlreadyDone, Busy, InvalidInput, LockdError, Unavailable
 from lockd_client.records import Run
 from lockd_client.transport import POLL_SECONDS, Transport
 
@@ -19,6 +19,7 @@ _PATIENT_CANCEL_SECONDS = 600
 class Grant(NamedTuple):
     run: Run
     sent_at: float
+    vars: dict[str, str]
 
 
 class Terms(TypedDict, total=False):
@@ -31,10 +32,12 @@ class Terms(TypedDict, total=False):
     # How long to queue for a busy name.
     wait: Duration
     # Other names to hold too, exclusively and shared: all of them or none.
-    write: str | Iterable[str]
-    read: str | Iterable[str]
+    write: str | Iterable[str] | None
+    read: str | Iterable[str] | None
     # Raise AlreadyDone if a run with this name and key has completed.
     once: str | date | None
+    # The most errors that the run may report in all.
+    max_errors: int | None
     # Recorded with the run, as text. Secrets are masked.
     params: Mapping[str, object] | None
     # Called with a message whenever the place in the queue changes.
@@ -53,10 +56,11 @@ class Acquisition:
         restart: bool = False,
         **terms: Unpack[Terms],
     ) -> None:
-        if unknown := terms.keys() - Terms.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        caller.require_known(terms, Terms.__optional_keys__)
         self._transport = transport
         self._on_wait = terms.get("on_wait")
+        if isinstance(terms.get("once"), bool):
+            raise InvalidInput("once takes the period's key, such as a date")
         params = terms.get("params") or {}
         self._fields: dict[str, Any] = {
             "request_id": caller.new_id(),
@@ -71,6 +75,7 @@ class Acquisition:
             "writes": _names(terms.get("write", ())),
             "reads": _names(terms.get("read", ())),
             "once": None if (once := terms.get("once")) is None else str(once),
+            "max_errors": terms.get("max_errors"),
             "params": {caller.as_text(key): caller.as_text(value) for key, value in params.items()},
             **caller.identity(),
         }
@@ -107,7 +112,7 @@ class Acquisition:
                     raise
             else:
                 if reply["answer"] == "granted":
-                    return Grant(reply["run"], sent_at)
+                    return Grant(reply["run"], sent_at, reply.get("vars", {}))
                 if reply["answer"] == "skipped":
                     raise AlreadyDone(reply["message"])
                 blockers = reply.get("blockers", ())
@@ -124,5 +129,5 @@ class Acquisition:
             fields = {**fields, "wait_seconds": remaining, "poll_seconds": min(remaining, POLL_SECONDS)}
 
 
-def _names(given: str | Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
+def _names(given: str | Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())

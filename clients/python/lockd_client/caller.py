@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 import time
+from collections.abc import Collection, Iterable
 from functools import cache
 
 
@@ -19,6 +20,13 @@ def identity() -> dict[str, object]:
 def as_text(value: object, most: int = 10_000) -> str:
     """Make free text fit to send. lockd cuts it shorter still, and marks the cut."""
     return str(value)[:most].encode(errors="replace").decode()
+
+
+def require_known(options: Iterable[str], known: Collection[str]) -> None:
+    """A misspelt keyword must not be ignored: `wirte=` would leave a table unguarded."""
+    for option in options:
+        if option not in known:
+            raise TypeError(f"unexpected keyword argument {option!r}")
 
 
 @cache

@@ -1,18 +1,34 @@
 """A method for each thing that lockd can be asked."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any, Unpack
 
-from lockd_client import caller, clock
+from lockd_client import archive, caller, clock
 from lockd_client.acquisition import Acquisition, Terms
+from lockd_client.archive import Archived
 from lockd_client.durations import Duration, to_seconds
 from lockd_client.errors import Busy, InvalidInput, Unavailable
 from lockd_client.lease import Lease, hold
-from lockd_client.records import Availability, Ending, Event, Job, Pauses, Run, Status
+from lockd_client.records import (
+    Availability,
+    Ending,
+    Event,
+    Feed,
+    Job,
+    Pauses,
+    Run,
+    RunDetail,
+    Status,
+    WorkTable,
+)
 from lockd_client.transport import POLL_SECONDS, Transport
+from lockd_client.work import TableOptions, Work, allocate_table
 
 _LARGEST_PAGE = 1000
 
@@ -103,7 +119,7 @@ class Client:
             method, {"name": name, "once": str(succeeded)}, timeout, lambda reply: answer in reply
         )
         if answer not in reply:
-            raise Busy(reply["message"], blockers=reply.get("blockers", ()))
+            raise Busy(f"gave up waiting: {reply['message']}", blockers=reply.get("blockers", ()))
 
     def pause(
         self, name: str, *, reason: str, prefix: bool = False, duration: Duration | None = None
@@ -117,18 +133,80 @@ class Client:
         return Pauses(**self._command("Resume", name=name, prefix=prefix))
 
     def drain(self, name: str, *, prefix: bool = False, timeout: Duration | None = None) -> Sequence[Run]:
-        """Wait until nothing holds the name. Return the holders that remain after `timeout`."""
-        reply = self._poll_until("Drain", {"name": name, "prefix": prefix}, timeout, lambda reply: not reply)
+        """Wait until nothing holds a paused name, and return the holders that remain after `timeout`.
+
+        Raise Busy if that pause has ended, since new runs could then start at any moment.
+        """
+        fields = {"name": name, "prefix": prefix}
+        reply = self._poll_until(
+            "Drain", fields, timeout, lambda reply: "runs" not in reply or "paused" not in reply
+        )
+        if "paused" not in reply:
+            raise Busy(f"the pause on {name} has ended, so jobs may be running")
         return list(reply.get("runs", ()))
 
-    def set_job(self, name: str, *, limit: int | None = None) -> Job:
-        """Change the settings that are given."""
-        job: Job = self._command("SetJob", name=name, limit=limit)["job"]
-        return job
+    def set_job(
+        self,
+        name: str,
+        *,
+        limit: int | None = None,
+        max_duration: Duration | None = None,
+        expect_every: Duration | None = None,
+        vars: Mapping[str, str] | None = None,
+        unset_vars: Iterable[str] = (),
+    ) -> Job:
+        """Change the settings that are given. A duration of 0 removes that setting."""
+        reply = self._command(
+            "SetJob",
+            name=name,
+            limit=limit,
+            max_duration_seconds=to_seconds(max_duration),
+            expect_every_seconds=to_seconds(expect_every),
+            vars=dict(vars or {}),
+            unset_vars=list(unset_vars),
+        )
+        return _job(**reply)
 
     def job(self, name: str) -> Job:
-        job: Job = self._call("GetJob", name=name)["job"]
-        return job
+        return _job(**self._call("GetJob", name=name))
+
+    def work(self, name: str, *, guid: str, attempt: int | None = None, token: int | None = None) -> Work:
+        """Return a handle for the tables, steps and reports of a run that something else holds."""
+        return Work(self.transport, {"name": name, "guid": str(guid), "attempt": attempt, "token": token})
+
+    def table(self, target: str, *, scope: str | None = None, **options: Unpack[TableOptions]) -> str:
+        """Return a work-table name outside any run. A session needs a scope."""
+        return allocate_table(self.transport, {"scope": scope}, target, options)
+
+    def tag(self, *, scope: str | None = None, **options: Unpack[TableOptions]) -> str:
+        return allocate_table(self.transport, {"scope": scope}, None, options)
+
+    def tables(self, *, orphans: bool = False, older_than: Duration | None = None) -> Iterator[WorkTable]:
+        """Yield the unreleased work tables. One with no run is an orphan after `older_than`, or a day."""
+        fields: dict[str, Any] = {"orphans": orphans, "older_than_seconds": to_seconds(older_than)}
+        while True:
+            page = self._call("ListTables", **fields)
+            yield from page.get("tables", ())
+            if "next_page_token" not in page:
+                return
+            fields["page_token"] = page["next_page_token"]
+
+    def release_tables(self, *tables: str) -> str:
+        """Record that the tables have been dropped, and return a message for people."""
+        return str(self._command("ReleaseTables", tables=list(tables))["message"])
+
+    def run(self, run_id: int) -> RunDetail:
+        return RunDetail(**self._call("GetRun", run_id=run_id))
+
+    def archive(self, *, older_than: Duration, to: str | os.PathLike[str]) -> Archived:
+        """Move the runs that ended that long ago to a new file. They are deleted once it is on disk."""
+        return archive.write(self.transport, to_seconds(older_than), Path(to))
+
+    def feeds(self) -> Sequence[Feed]:
+        return list(self._call("ListFeeds").get("feeds", ()))
+
+    def forget_feed(self, name: str) -> str:
+        return str(self._command("ForgetFeed", name=name)["message"])
 
     def status(self, name: str | None = None) -> Status:
         return Status(**self._call("Status", name=name))
@@ -215,3 +293,7 @@ class Client:
 
     def _call(self, method: str, **fields: Any) -> dict[str, Any]:
         return self.transport.call(method, fields).fields
+
+
+def _job(job: Job, **expectation: Any) -> Job:
+    return dataclasses.replace(job, **expectation)

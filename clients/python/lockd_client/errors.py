@@ -34,5 +34,9 @@ class LeaseLost(LockdError):
         self.run = run
 
 
+class TooManyErrors(LockdError):
+    """More rows were rejected than allowed."""
+
+
 class Unavailable(LockdError):
     """lockd gave no answer in time, so nothing is known."""

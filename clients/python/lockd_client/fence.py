@@ -4,14 +4,15 @@ Updating a name's row locks it until that transaction ends, so two fenced transa
 interleave, and the one with the older token finds the newer one's there.
 """
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from typing import Any
 
 from lockd_client.errors import InvalidInput, LeaseLost
 
-FENCE_DDL = "CREATE TABLE lockd_fence (name VARCHAR(300) NOT NULL PRIMARY KEY, token NUMERIC(16) NOT NULL)"
+FENCE_DDL = "CREATE TABLE lockd_fence (name VARCHAR(600) NOT NULL PRIMARY KEY, token NUMERIC(16) NOT NULL)"
 
 _RAISE = "UPDATE lockd_fence SET token = CASE WHEN token < {} THEN {} ELSE token END WHERE name = {}"
 _READ = "SELECT token FROM lockd_fence WHERE name = {}"
@@ -24,6 +25,7 @@ _IF_MISSING = {
 }
 # A plain SELECT on MySQL reads the transaction's snapshot, which can be older than the row just locked.
 _LATEST = dict.fromkeys(("pymysql", "MySQLdb", "mysql", "mariadb"), " FOR UPDATE")
+_MISSING_TABLE = re.compile(r"(?i)not exist|n't exist|no such table|invalid object name")
 _PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric": ":{}", "named": ":p{}"}
 
 
@@ -41,31 +43,44 @@ class Warehouse:
         self._driver_connection = getattr(connection, "dbapi_connection", connection)
         self._driver, self._paramstyle = _identify(self._driver_connection)
 
-    def fence(self, keys: Iterable[str], token: int) -> None:
-        # In one order for everyone, so that two runs with several names cannot deadlock.
-        for key in sorted(keys):
-            try:
-                newest = self._raise_token(key, token)
-                if newest is None:
-                    self._execute(_ADD + _IF_MISSING.get(self._driver, ""), key)
-                    newest = self._raise_token(key, token)
-            except Exception as error:
+    def fence(self, keys: Collection[str], checks: Iterable[str], token: int) -> None:
+        try:
+            # In one order for everyone, so that two runs with several names cannot deadlock.
+            newest: dict[str, int | None] = {key: self._claim(key, token) for key in sorted(keys)}
+            newest |= {key: self._read(key) for key in checks}
+        except Exception as error:
+            if _MISSING_TABLE.search(str(error)):
                 error.add_note(f"lease.fence needs this table in the warehouse: {FENCE_DDL}")
-                raise
-            if newest != token:
-                raise LeaseLost(f"a newer holder of {key} has written (its token is {newest}, ours {token})")
-        if not self._in_transaction():
+            raise
+        for key, found in newest.items():
+            if found and found > token:
+                raise LeaseLost(f"a newer holder of {key!r} has written (its token is {found}, ours {token})")
+        if keys and not self._in_transaction():
             raise InvalidInput("lease.fence needs a transaction, but this connection commits each statement")
 
     def roll_back(self) -> None:
-        # Inside a driver's own transaction block this is refused, and the block rolls back instead.
-        with suppress(Exception):
+        try:
             owner = self._given.get_transaction() if self._given is self._sqlalchemy else self._given
             owner.rollback()
+        except Exception:
+            # psycopg refuses inside its own transaction block. There, any error dooms the transaction.
+            with suppress(Exception):
+                self._execute("SELECT 1 / 0")
 
-    def _raise_token(self, key: str, token: int) -> int | None:
+    def _claim(self, key: str, token: int) -> int:
         self._execute(_RAISE, token, token, key)
-        row = self._execute(_READ + _LATEST.get(self._driver, ""), key)
+        if (found := self._read(key, locking=True)) is None:
+            self._execute(_ADD + _IF_MISSING.get(self._driver, ""), key)
+            self._execute(_RAISE, token, token, key)
+            found = self._read(key, locking=True)
+        if found is None or found < token:
+            raise InvalidInput(
+                "lockd_fence did not keep the token. Can its columns hold the name and 16 digits?"
+            )
+        return found
+
+    def _read(self, key: str, locking: bool = False) -> int | None:
+        row = self._execute(_READ + _LATEST.get(self._driver, "") * locking, key)
         if row is None:
             return None
         return int(next(iter(row.values())) if isinstance(row, dict) else row[0])
@@ -101,6 +116,8 @@ class Warehouse:
 
 def _identify(connection: Any) -> tuple[str, str]:
     """Return the driver's package and its way of marking parameters."""
+    if "duckdb" in type(connection).__module__:
+        raise InvalidInput("lease.fence cannot guard DuckDB, whose cursors are separate transactions")
     if hasattr(connection, "cursor"):
         for kind in type(connection).__mro__:
             module = kind.__module__

@@ -8,7 +8,7 @@ from typing import Any
 
 from lockd_client import caller, clock
 from lockd_client.acquisition import Grant
-from lockd_client.errors import LeaseLost, LockdError
+from lockd_client.errors import LeaseLost, LockdError, TooManyErrors
 from lockd_client.transport import Transport
 
 
@@ -25,6 +25,7 @@ class Holding:
         self._on_news = on_news
         self._finished = threading.Event()
         self.run = grant.run
+        self.vars = grant.vars
         self.interval = heartbeat_interval(self.run.ttl_seconds)
         self.renewed_at = grant.sent_at
         # Why the work must stop, once lockd has said so, and whether the name has already passed on.
@@ -71,6 +72,8 @@ class Holding:
         run = call("Fail", {**fields, "reason": failure}).fields.get("run")
         if run is None:
             raise LeaseLost(f"lockd has no record of run {self.run.id}")
+        if failure is None and run.outcome == "failed" and run.too_many_errors:
+            raise TooManyErrors(run.too_many_errors)
         if run.outcome not in ("complete", "failed"):
             raise LeaseLost(f"run {run.id} of {run.name} has ended: {run.description}", run)
 

@@ -12,12 +12,14 @@ from lockd_client.fence import Warehouse
 from lockd_client.holding import Holding
 from lockd_client.records import Run
 from lockd_client.transport import Transport
+from lockd_client.work import Work
 
 log = logging.getLogger("lockd_client")
 
 
-class Lease:
-    def __init__(self, holding: Holding) -> None:
+class Lease(Work):
+    def __init__(self, transport: Transport, holding: Holding) -> None:
+        super().__init__(transport, holding.credentials)
         self._holding = holding
         self._pid = os.getpid()
         self._ended = False
@@ -26,6 +28,7 @@ class Lease:
         self.run: Run = holding.run
         self.name: str = holding.run.name
         self.guid: str = holding.run.guid
+        self.vars: dict[str, str] = holding.vars
         self.token: int = holding.run.token
 
     def check(self) -> None:
@@ -53,7 +56,7 @@ class Lease:
         """
         warehouse = Warehouse(connection)
         try:
-            warehouse.fence(self.run.fence_keys, self.token)
+            warehouse.fence(self.run.fence_keys, self.run.fence_checks, self.token)
             # Afterwards, since the row locks can take a long wait.
             self.check()
         except LeaseLost as error:
@@ -83,7 +86,7 @@ class Lease:
 
 @contextmanager
 def hold(transport: Transport, acquisition: Acquisition, end_timeout: float | None) -> Iterator[Lease]:
-    lease = Lease(Holding(transport, acquisition.obtain()))
+    lease = Lease(transport, Holding(transport, acquisition.obtain()))
     if end_timeout is None:
         end_timeout = max(transport.retry_seconds, min(lease.run.ttl_seconds, 600))
     try:

@@ -1,8 +1,18 @@
 """What lockd answers with. Fields and defaults mirror the messages of lockd.proto, which explains them."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+
+
+@dataclass(kw_only=True)
+class OpenStep:
+    name: str
+    started_at: datetime
+    expected_seconds: float | None = None
+    overrun_after_seconds: float | None = None
+    overrun: bool = False
 
 
 @dataclass(kw_only=True)
@@ -21,7 +31,7 @@ class Run:
     host: str = ""
     pid: int | None = None
     supervised: bool = False
-    ttl_seconds: float
+    ttl_seconds: float = 0
     on_expiry: str
     requested_at: datetime
     started_at: datetime | None = None
@@ -35,6 +45,54 @@ class Run:
     reads: Sequence[str] = ()
     once: str | None = None
     fence_keys: Sequence[str] = ()
+    fence_checks: Sequence[str] = ()
+    expected_seconds: float | None = None
+    overrun_after_seconds: float | None = None
+    overrun: bool = False
+    rows: int | None = None
+    inserted: int | None = None
+    updated: int | None = None
+    deleted: int | None = None
+    errors: int | None = None
+    open_steps: Sequence[OpenStep] = ()
+    too_many_errors: str | None = None
+    vars: dict[str, str] = field(default_factory=dict)
+    imported: bool = False
+
+
+@dataclass(kw_only=True)
+class StepRecord:
+    name: str
+    status: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    exit_code: int | None = None
+    expected_seconds: float | None = None
+    overrun_after_seconds: float | None = None
+    overrun: bool = False
+    rows: int | None = None
+    inserted: int | None = None
+    updated: int | None = None
+    deleted: int | None = None
+    errors: int | None = None
+
+
+@dataclass(kw_only=True)
+class WorkTable:
+    name: str
+    kind: str
+    dialect: str
+    target: str | None = None
+    session: str | None = None
+    job: str | None = None
+    guid: str | None = None
+    scope: str | None = None
+    run_id: int | None = None
+    allocated_at: datetime
+    released_at: datetime | None = None
+    orphan: bool = False
+    keep_reason: str | None = None
+    drop_sql: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -57,12 +115,32 @@ class Pauses:
 class Job:
     name: str
     limit: int
+    max_duration_seconds: float | None = None
+    expect_every_seconds: float | None = None
+    last_success_at: datetime | None = None
+    missed: bool = False
+    vars: dict[str, str] = field(default_factory=dict)
+    # From `Client.job` and `Client.set_job`: what a run that started now would be given.
+    expected_seconds: float | None = None
+    overrun_after_seconds: float | None = None
+
+
+@dataclass(kw_only=True)
+class Rival:
+    id: int
+    name: str
+    guid: str
+    state: str
+    user: str = ""
+    host: str = ""
+    started_at: datetime | None = None
+    stale: bool = False
 
 
 @dataclass(kw_only=True)
 class Blocker:
     name: str
-    run: Run | None = None
+    run: Rival | None = None
     pause: Pause | None = None
 
 
@@ -78,7 +156,7 @@ class Event:
     number: int
     at: datetime
     kind: str
-    name: str
+    name: str = ""
     run_id: int | None = None
     guid: str | None = None
     token: int | None = None
@@ -92,6 +170,7 @@ class Status:
     runs: Sequence[Run] = ()
     waiters: Sequence[Waiter] = ()
     pauses: Sequence[Pause] = ()
+    missed: Sequence[Job] = ()
     now: datetime
 
 
@@ -114,6 +193,39 @@ class Ending:
     message: str
 
 
+@dataclass(kw_only=True)
+class RunDetail:
+    run: Run
+    steps: Sequence[StepRecord] = ()
+    events: Sequence[Event] = ()
+    tables: Sequence[WorkTable] = ()
+    error_log: str = ""
+
+    def flat(self) -> dict[str, object]:
+        return {**vars(self.run), **{name: value for name, value in vars(self).items() if name != "run"}}
+
+
+@dataclass(kw_only=True)
+class Feed:
+    name: str
+    cursor: int = 0
+    unread: int = 0
+
+
 NESTED: dict[str, Callable[..., object]] = {
-    record.__name__: record for record in (Run, Blocker, Waiter, Event, Pause, Job)
+    **{
+        record.__name__: record
+        for record in (Run, Rival, Blocker, Waiter, Event, Pause, Job, OpenStep, WorkTable, RunDetail, Feed)
+    },
+    "Step": StepRecord,
 }
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=_jsonable)
+
+
+def _jsonable(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return vars(value)

@@ -93,10 +93,11 @@ class Watchdog:
         self._wrapper_group = os.getpgrp()
         self._command_pid: int | None = None
         self._exit_code: int | None = None
-        self._passed_on: set[int] = set()
+        # For each signal, whether the wrapper's whole group got it.
+        self._passed_on: dict[int, bool] = {}
         self._term_at = self._kill_at = self._name_leftovers_at = NEVER
         self._grace_seconds = 0.0
-        self._stop_leftovers = False
+        self._leftovers = "wait"
         self._stopping = False
         self._interrupted = False
         self._wrapper_gone = False
@@ -129,12 +130,12 @@ class Watchdog:
         command: list[bytes],
         environment: dict[bytes, bytes],
         grace_seconds: float,
-        stop_leftovers: bool,
+        leftovers: str,
     ) -> None:
         if self._stopping or now() >= self._term_at:
             send(self._socket, "done", None, True)
             sys.exit()
-        self._grace_seconds, self._stop_leftovers = grace_seconds, stop_leftovers
+        self._grace_seconds, self._leftovers = grace_seconds, leftovers
         gate, open_gate = os.pipe()
         self._command_pid = os.fork()
         if self._command_pid == 0:
@@ -149,22 +150,25 @@ class Watchdog:
             self._term_at, self._kill_at = term_at, kill_at
 
     def _on_signal(self, number: int, group_has_it: bool, from_keyboard: bool) -> None:
-        def missed(pid: int) -> bool:
-            # A second signal often means "skip the clean-up", so nobody may get it twice.
-            with suppress(OSError):
-                return not group_has_it or os.getpgid(pid) != self._wrapper_group
-            return False
-
         if self._command_pid and self._exit_code is None:
-            if missed(self._command_pid):
-                self._passed_on.add(number)
+            self._passed_on[number] = group_has_it
+            if self._missed(self._command_pid, group_has_it):
                 with suppress(PermissionError):
                     os.kill(self._command_pid, number)
         elif from_keyboard and self._name_leftovers_at == NEVER:
             # What a shell leaves in the background ignores Ctrl-C.
             self._stop(self._grace_seconds)
         else:
-            signal_all((process for process in descendants() if missed(process.pid)), number)
+            self._signal_tree(number, group_has_it)
+
+    def _signal_tree(self, number: int, group_has_it: bool) -> None:
+        signal_all((each for each in descendants() if self._missed(each.pid, group_has_it)), number)
+
+    def _missed(self, pid: int, group_has_it: bool) -> bool:
+        # A second signal often means "skip the clean-up", so nobody may get it twice.
+        with suppress(OSError):
+            return not group_has_it or os.getpgid(pid) != self._wrapper_group
+        return False
 
     def _on_stop(self, grace_seconds: float) -> None:
         self._interrupted |= not self._stopping
@@ -194,7 +198,7 @@ class Watchdog:
         if now() >= self._name_leftovers_at:
             self._name_leftovers_at = NEVER
             send(self._socket, "leftovers", _names(descendants()))
-            if self._stop_leftovers:
+            if self._leftovers == "stop":
                 self._stop(self._grace_seconds)
 
     def _reap(self) -> bool:
@@ -208,6 +212,8 @@ class Watchdog:
                 return True
             if pid == self._command_pid and self._exit_code is None:
                 self._command_ended(os.waitstatus_to_exitcode(status))
+                if self._leftovers == "leave" and not self._stopping:
+                    return False
 
     def _command_ended(self, code: int) -> None:
         self._exit_code = code if code >= 0 else 128 - code
@@ -215,7 +221,7 @@ class Watchdog:
             self._name_leftovers_at = now() + _LEFTOVER_PATIENCE_SECONDS
         if -code in self._passed_on:
             # A script that died of the signal had no chance to hand it to its children.
-            signal_all(descendants(), -code)
+            self._signal_tree(-code, self._passed_on[-code])
 
 
 def _names(processes: "Iterable[psutil.Process]") -> list[str]:

@@ -50,8 +50,8 @@ def _read_compound(value: Any, records: Records) -> object:
     if isinstance(value, Message):
         return records[value.DESCRIPTOR.name](**read(value, records))
     if isinstance(value, Mapping):
-        return dict(value)
-    return [item if isinstance(item, str) else _read_compound(item, records) for item in value]
+        return dict(sorted(value.items()))
+    return [item if isinstance(item, str | int) else _read_compound(item, records) for item in value]
 
 
 def _fields(descriptor: Any, source: object) -> dict[str, Any]:

@@ -41,8 +41,15 @@ class Result(_message.Message):
     def __init__(self, id: _Optional[int] = ..., code: _Optional[int] = ..., message: _Optional[str] = ..., response: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "guid", "attempt", "token", "state", "status", "outcome", "description", "params", "user", "host", "pid", "supervised", "ttl_seconds", "on_expiry", "requested_at", "started_at", "ended_at", "heartbeat_at", "stale", "stop_reason", "leftovers", "exit_code", "writes", "reads", "once", "fence_keys")
+    __slots__ = ("id", "name", "guid", "attempt", "token", "state", "status", "outcome", "description", "params", "user", "host", "pid", "supervised", "ttl_seconds", "on_expiry", "requested_at", "started_at", "ended_at", "heartbeat_at", "stale", "stop_reason", "leftovers", "exit_code", "writes", "reads", "once", "fence_keys", "fence_checks", "expected_seconds", "overrun_after_seconds", "overrun", "open_steps", "rows", "inserted", "updated", "deleted", "errors", "too_many_errors", "vars", "imported")
     class ParamsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class VarsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +84,19 @@ class Run(_message.Message):
     READS_FIELD_NUMBER: _ClassVar[int]
     ONCE_FIELD_NUMBER: _ClassVar[int]
     FENCE_KEYS_FIELD_NUMBER: _ClassVar[int]
+    FENCE_CHECKS_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_FIELD_NUMBER: _ClassVar[int]
+    OPEN_STEPS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    INSERTED_FIELD_NUMBER: _ClassVar[int]
+    UPDATED_FIELD_NUMBER: _ClassVar[int]
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    TOO_MANY_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    VARS_FIELD_NUMBER: _ClassVar[int]
+    IMPORTED_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     guid: str
@@ -105,7 +125,120 @@ class Run(_message.Message):
     reads: _containers.RepeatedScalarFieldContainer[str]
     once: str
     fence_keys: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., state: _Optional[str] = ..., status: _Optional[str] = ..., outcome: _Optional[str] = ..., description: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., requested_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., heartbeat_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., stop_reason: _Optional[str] = ..., leftovers: _Optional[str] = ..., exit_code: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ..., fence_keys: _Optional[_Iterable[str]] = ...) -> None: ...
+    fence_checks: _containers.RepeatedScalarFieldContainer[str]
+    expected_seconds: float
+    overrun_after_seconds: float
+    overrun: bool
+    open_steps: _containers.RepeatedCompositeFieldContainer[OpenStep]
+    rows: int
+    inserted: int
+    updated: int
+    deleted: int
+    errors: int
+    too_many_errors: str
+    vars: _containers.ScalarMap[str, str]
+    imported: bool
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., state: _Optional[str] = ..., status: _Optional[str] = ..., outcome: _Optional[str] = ..., description: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., requested_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., heartbeat_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., stop_reason: _Optional[str] = ..., leftovers: _Optional[str] = ..., exit_code: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ..., fence_keys: _Optional[_Iterable[str]] = ..., fence_checks: _Optional[_Iterable[str]] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ..., overrun: bool = ..., open_steps: _Optional[_Iterable[_Union[OpenStep, _Mapping]]] = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ..., too_many_errors: _Optional[str] = ..., vars: _Optional[_Mapping[str, str]] = ..., imported: bool = ...) -> None: ...
+
+class OpenStep(_message.Message):
+    __slots__ = ("name", "started_at", "expected_seconds", "overrun_after_seconds", "overrun")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    started_at: _timestamp_pb2.Timestamp
+    expected_seconds: float
+    overrun_after_seconds: float
+    overrun: bool
+    def __init__(self, name: _Optional[str] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ..., overrun: bool = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ("name", "status", "started_at", "ended_at", "exit_code", "expected_seconds", "overrun_after_seconds", "overrun", "rows", "inserted", "updated", "deleted", "errors")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    INSERTED_FIELD_NUMBER: _ClassVar[int]
+    UPDATED_FIELD_NUMBER: _ClassVar[int]
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    status: str
+    started_at: _timestamp_pb2.Timestamp
+    ended_at: _timestamp_pb2.Timestamp
+    exit_code: int
+    expected_seconds: float
+    overrun_after_seconds: float
+    overrun: bool
+    rows: int
+    inserted: int
+    updated: int
+    deleted: int
+    errors: int
+    def __init__(self, name: _Optional[str] = ..., status: _Optional[str] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ..., overrun: bool = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ...) -> None: ...
+
+class WorkTable(_message.Message):
+    __slots__ = ("name", "kind", "dialect", "target", "session", "job", "guid", "scope", "run_id", "allocated_at", "released_at", "orphan", "keep_reason", "drop_sql")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    DIALECT_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    ALLOCATED_AT_FIELD_NUMBER: _ClassVar[int]
+    RELEASED_AT_FIELD_NUMBER: _ClassVar[int]
+    ORPHAN_FIELD_NUMBER: _ClassVar[int]
+    KEEP_REASON_FIELD_NUMBER: _ClassVar[int]
+    DROP_SQL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    dialect: str
+    target: str
+    session: str
+    job: str
+    guid: str
+    scope: str
+    run_id: int
+    allocated_at: _timestamp_pb2.Timestamp
+    released_at: _timestamp_pb2.Timestamp
+    orphan: bool
+    keep_reason: str
+    drop_sql: str
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., dialect: _Optional[str] = ..., target: _Optional[str] = ..., session: _Optional[str] = ..., job: _Optional[str] = ..., guid: _Optional[str] = ..., scope: _Optional[str] = ..., run_id: _Optional[int] = ..., allocated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., released_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., orphan: bool = ..., keep_reason: _Optional[str] = ..., drop_sql: _Optional[str] = ...) -> None: ...
+
+class RunDetail(_message.Message):
+    __slots__ = ("run", "steps", "events", "tables", "error_log")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_LOG_FIELD_NUMBER: _ClassVar[int]
+    run: Run
+    steps: _containers.RepeatedCompositeFieldContainer[Step]
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    tables: _containers.RepeatedCompositeFieldContainer[WorkTable]
+    error_log: str
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., tables: _Optional[_Iterable[_Union[WorkTable, _Mapping]]] = ..., error_log: _Optional[str] = ...) -> None: ...
+
+class Feed(_message.Message):
+    __slots__ = ("name", "cursor", "unread")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    UNREAD_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    cursor: int
+    unread: int
+    def __init__(self, name: _Optional[str] = ..., cursor: _Optional[int] = ..., unread: _Optional[int] = ...) -> None: ...
 
 class Pause(_message.Message):
     __slots__ = ("name", "prefix", "reason", "paused_by", "paused_at", "until")
@@ -124,12 +257,49 @@ class Pause(_message.Message):
     def __init__(self, name: _Optional[str] = ..., prefix: bool = ..., reason: _Optional[str] = ..., paused_by: _Optional[str] = ..., paused_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("name", "limit")
+    __slots__ = ("name", "limit", "max_duration_seconds", "expect_every_seconds", "last_success_at", "missed", "vars")
+    class VarsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_DURATION_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    EXPECT_EVERY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    LAST_SUCCESS_AT_FIELD_NUMBER: _ClassVar[int]
+    MISSED_FIELD_NUMBER: _ClassVar[int]
+    VARS_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+    max_duration_seconds: float
+    expect_every_seconds: float
+    last_success_at: _timestamp_pb2.Timestamp
+    missed: bool
+    vars: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., max_duration_seconds: _Optional[float] = ..., expect_every_seconds: _Optional[float] = ..., last_success_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., missed: bool = ..., vars: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Rival(_message.Message):
+    __slots__ = ("id", "name", "guid", "state", "user", "host", "started_at", "stale")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    guid: str
+    state: str
+    user: str
+    host: str
+    started_at: _timestamp_pb2.Timestamp
+    stale: bool
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., state: _Optional[str] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ...) -> None: ...
 
 class Blocker(_message.Message):
     __slots__ = ("name", "run", "pause")
@@ -137,9 +307,9 @@ class Blocker(_message.Message):
     RUN_FIELD_NUMBER: _ClassVar[int]
     PAUSE_FIELD_NUMBER: _ClassVar[int]
     name: str
-    run: Run
+    run: Rival
     pause: Pause
-    def __init__(self, name: _Optional[str] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., pause: _Optional[_Union[Pause, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., run: _Optional[_Union[Rival, _Mapping]] = ..., pause: _Optional[_Union[Pause, _Mapping]] = ...) -> None: ...
 
 class Waiter(_message.Message):
     __slots__ = ("run", "position", "blockers")
@@ -176,7 +346,7 @@ class Event(_message.Message):
     def __init__(self, number: _Optional[int] = ..., at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., kind: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[int] = ..., guid: _Optional[str] = ..., token: _Optional[int] = ..., status: _Optional[str] = ..., description: _Optional[str] = ..., prefix: bool = ...) -> None: ...
 
 class AcquireRequest(_message.Message):
-    __slots__ = ("request_id", "name", "guid", "attempt", "restart", "supervised", "ttl_seconds", "on_expiry", "wait_seconds", "poll_seconds", "params", "user", "host", "pid", "writes", "reads", "once")
+    __slots__ = ("request_id", "name", "guid", "attempt", "restart", "supervised", "ttl_seconds", "on_expiry", "wait_seconds", "poll_seconds", "params", "user", "host", "pid", "writes", "reads", "once", "max_errors")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -201,6 +371,7 @@ class AcquireRequest(_message.Message):
     WRITES_FIELD_NUMBER: _ClassVar[int]
     READS_FIELD_NUMBER: _ClassVar[int]
     ONCE_FIELD_NUMBER: _ClassVar[int]
+    MAX_ERRORS_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     name: str
     guid: str
@@ -218,21 +389,31 @@ class AcquireRequest(_message.Message):
     writes: _containers.RepeatedScalarFieldContainer[str]
     reads: _containers.RepeatedScalarFieldContainer[str]
     once: str
-    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., restart: bool = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., poll_seconds: _Optional[float] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ...) -> None: ...
+    max_errors: int
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., restart: bool = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., poll_seconds: _Optional[float] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ..., max_errors: _Optional[int] = ...) -> None: ...
 
 class AcquireResponse(_message.Message):
-    __slots__ = ("answer", "run", "message", "position", "blockers")
+    __slots__ = ("answer", "run", "message", "position", "blockers", "vars")
+    class VarsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     BLOCKERS_FIELD_NUMBER: _ClassVar[int]
+    VARS_FIELD_NUMBER: _ClassVar[int]
     answer: str
     run: Run
     message: str
     position: int
     blockers: _containers.RepeatedCompositeFieldContainer[Blocker]
-    def __init__(self, answer: _Optional[str] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., message: _Optional[str] = ..., position: _Optional[int] = ..., blockers: _Optional[_Iterable[_Union[Blocker, _Mapping]]] = ...) -> None: ...
+    vars: _containers.ScalarMap[str, str]
+    def __init__(self, answer: _Optional[str] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., message: _Optional[str] = ..., position: _Optional[int] = ..., blockers: _Optional[_Iterable[_Union[Blocker, _Mapping]]] = ..., vars: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class CancelRequest(_message.Message):
     __slots__ = ("request_id",)
@@ -405,30 +586,51 @@ class DrainRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., prefix: bool = ..., poll_seconds: _Optional[float] = ...) -> None: ...
 
 class DrainResponse(_message.Message):
-    __slots__ = ("runs",)
+    __slots__ = ("runs", "paused")
     RUNS_FIELD_NUMBER: _ClassVar[int]
+    PAUSED_FIELD_NUMBER: _ClassVar[int]
     runs: _containers.RepeatedCompositeFieldContainer[Run]
-    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ...) -> None: ...
+    paused: bool
+    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ..., paused: bool = ...) -> None: ...
 
 class SetJobRequest(_message.Message):
-    __slots__ = ("request_id", "name", "user", "host", "limit")
+    __slots__ = ("request_id", "name", "user", "host", "limit", "max_duration_seconds", "expect_every_seconds", "vars", "unset_vars")
+    class VarsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_DURATION_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    EXPECT_EVERY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    VARS_FIELD_NUMBER: _ClassVar[int]
+    UNSET_VARS_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     name: str
     user: str
     host: str
     limit: int
-    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+    max_duration_seconds: float
+    expect_every_seconds: float
+    vars: _containers.ScalarMap[str, str]
+    unset_vars: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., limit: _Optional[int] = ..., max_duration_seconds: _Optional[float] = ..., expect_every_seconds: _Optional[float] = ..., vars: _Optional[_Mapping[str, str]] = ..., unset_vars: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SetJobResponse(_message.Message):
-    __slots__ = ("job",)
+    __slots__ = ("job", "expected_seconds", "overrun_after_seconds")
     JOB_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
     job: Job
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+    expected_seconds: float
+    overrun_after_seconds: float
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ...) -> None: ...
 
 class GetJobRequest(_message.Message):
     __slots__ = ("name",)
@@ -437,10 +639,14 @@ class GetJobRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class GetJobResponse(_message.Message):
-    __slots__ = ("job",)
+    __slots__ = ("job", "expected_seconds", "overrun_after_seconds")
     JOB_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    OVERRUN_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
     job: Job
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+    expected_seconds: float
+    overrun_after_seconds: float
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ...) -> None: ...
 
 class SucceededRequest(_message.Message):
     __slots__ = ("name", "once", "poll_seconds")
@@ -499,16 +705,18 @@ class StatusRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("runs", "waiters", "now", "pauses")
+    __slots__ = ("runs", "waiters", "now", "pauses", "missed")
     RUNS_FIELD_NUMBER: _ClassVar[int]
     WAITERS_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
     PAUSES_FIELD_NUMBER: _ClassVar[int]
+    MISSED_FIELD_NUMBER: _ClassVar[int]
     runs: _containers.RepeatedCompositeFieldContainer[Run]
     waiters: _containers.RepeatedCompositeFieldContainer[Waiter]
     now: _timestamp_pb2.Timestamp
     pauses: _containers.RepeatedCompositeFieldContainer[Pause]
-    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ..., waiters: _Optional[_Iterable[_Union[Waiter, _Mapping]]] = ..., now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., pauses: _Optional[_Iterable[_Union[Pause, _Mapping]]] = ...) -> None: ...
+    missed: _containers.RepeatedCompositeFieldContainer[Job]
+    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ..., waiters: _Optional[_Iterable[_Union[Waiter, _Mapping]]] = ..., now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., pauses: _Optional[_Iterable[_Union[Pause, _Mapping]]] = ..., missed: _Optional[_Iterable[_Union[Job, _Mapping]]] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ("name", "statuses", "since", "until", "page_size", "page_token")
@@ -551,3 +759,256 @@ class WatchResponse(_message.Message):
     events: _containers.RepeatedCompositeFieldContainer[Event]
     cursor: int
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., cursor: _Optional[int] = ...) -> None: ...
+
+class GetRunRequest(_message.Message):
+    __slots__ = ("run_id",)
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    run_id: int
+    def __init__(self, run_id: _Optional[int] = ...) -> None: ...
+
+class GetRunResponse(_message.Message):
+    __slots__ = ("run", "steps", "events", "tables", "error_log")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_LOG_FIELD_NUMBER: _ClassVar[int]
+    run: Run
+    steps: _containers.RepeatedCompositeFieldContainer[Step]
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    tables: _containers.RepeatedCompositeFieldContainer[WorkTable]
+    error_log: str
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., tables: _Optional[_Iterable[_Union[WorkTable, _Mapping]]] = ..., error_log: _Optional[str] = ...) -> None: ...
+
+class StartStepRequest(_message.Message):
+    __slots__ = ("request_id", "name", "guid", "attempt", "token", "step")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    guid: str
+    attempt: int
+    token: int
+    step: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., step: _Optional[str] = ...) -> None: ...
+
+class StartStepResponse(_message.Message):
+    __slots__ = ("run", "vars")
+    class VarsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    VARS_FIELD_NUMBER: _ClassVar[int]
+    run: Run
+    vars: _containers.ScalarMap[str, str]
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., vars: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class EndStepRequest(_message.Message):
+    __slots__ = ("request_id", "name", "guid", "attempt", "token", "step", "failed", "exit_code")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    guid: str
+    attempt: int
+    token: int
+    step: str
+    failed: bool
+    exit_code: int
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., step: _Optional[str] = ..., failed: bool = ..., exit_code: _Optional[int] = ...) -> None: ...
+
+class EndStepResponse(_message.Message):
+    __slots__ = ("run",)
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    run: Run
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
+
+class ReportRequest(_message.Message):
+    __slots__ = ("request_id", "name", "guid", "attempt", "token", "step", "rows", "inserted", "updated", "deleted", "errors", "error_log", "max_errors")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    INSERTED_FIELD_NUMBER: _ClassVar[int]
+    UPDATED_FIELD_NUMBER: _ClassVar[int]
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_LOG_FIELD_NUMBER: _ClassVar[int]
+    MAX_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    guid: str
+    attempt: int
+    token: int
+    step: str
+    rows: int
+    inserted: int
+    updated: int
+    deleted: int
+    errors: int
+    error_log: str
+    max_errors: int
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., step: _Optional[str] = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ..., error_log: _Optional[str] = ..., max_errors: _Optional[int] = ...) -> None: ...
+
+class ReportResponse(_message.Message):
+    __slots__ = ("run", "too_many_errors")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    TOO_MANY_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    run: Run
+    too_many_errors: str
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., too_many_errors: _Optional[str] = ...) -> None: ...
+
+class AllocateTableRequest(_message.Message):
+    __slots__ = ("request_id", "name", "guid", "attempt", "token", "target", "tag", "kind", "session", "scope", "dialect", "max_length", "prefix")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    DIALECT_FIELD_NUMBER: _ClassVar[int]
+    MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    guid: str
+    attempt: int
+    token: int
+    target: str
+    tag: bool
+    kind: str
+    session: str
+    scope: str
+    dialect: str
+    max_length: int
+    prefix: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., target: _Optional[str] = ..., tag: bool = ..., kind: _Optional[str] = ..., session: _Optional[str] = ..., scope: _Optional[str] = ..., dialect: _Optional[str] = ..., max_length: _Optional[int] = ..., prefix: _Optional[str] = ...) -> None: ...
+
+class AllocateTableResponse(_message.Message):
+    __slots__ = ("table",)
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    table: str
+    def __init__(self, table: _Optional[str] = ...) -> None: ...
+
+class ReleaseTablesRequest(_message.Message):
+    __slots__ = ("request_id", "tables")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    tables: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, request_id: _Optional[str] = ..., tables: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ReleaseTablesResponse(_message.Message):
+    __slots__ = ("message",)
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    def __init__(self, message: _Optional[str] = ...) -> None: ...
+
+class ListTablesRequest(_message.Message):
+    __slots__ = ("orphans", "older_than_seconds", "page_token")
+    ORPHANS_FIELD_NUMBER: _ClassVar[int]
+    OLDER_THAN_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    orphans: bool
+    older_than_seconds: float
+    page_token: str
+    def __init__(self, orphans: bool = ..., older_than_seconds: _Optional[float] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListTablesResponse(_message.Message):
+    __slots__ = ("tables", "next_page_token", "now")
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    tables: _containers.RepeatedCompositeFieldContainer[WorkTable]
+    next_page_token: str
+    now: _timestamp_pb2.Timestamp
+    def __init__(self, tables: _Optional[_Iterable[_Union[WorkTable, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class ExportRequest(_message.Message):
+    __slots__ = ("older_than_seconds", "ended_before", "after_id")
+    OLDER_THAN_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_ID_FIELD_NUMBER: _ClassVar[int]
+    older_than_seconds: float
+    ended_before: _timestamp_pb2.Timestamp
+    after_id: int
+    def __init__(self, older_than_seconds: _Optional[float] = ..., ended_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., after_id: _Optional[int] = ...) -> None: ...
+
+class ExportResponse(_message.Message):
+    __slots__ = ("runs", "next_after_id", "held_back_by", "ended_before")
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_AFTER_ID_FIELD_NUMBER: _ClassVar[int]
+    HELD_BACK_BY_FIELD_NUMBER: _ClassVar[int]
+    ENDED_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    runs: _containers.RepeatedCompositeFieldContainer[RunDetail]
+    next_after_id: int
+    held_back_by: _containers.RepeatedScalarFieldContainer[str]
+    ended_before: _timestamp_pb2.Timestamp
+    def __init__(self, runs: _Optional[_Iterable[_Union[RunDetail, _Mapping]]] = ..., next_after_id: _Optional[int] = ..., held_back_by: _Optional[_Iterable[str]] = ..., ended_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class PurgeRequest(_message.Message):
+    __slots__ = ("request_id", "run_ids", "user", "host")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    RUN_IDS_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    run_ids: _containers.RepeatedScalarFieldContainer[int]
+    user: str
+    host: str
+    def __init__(self, request_id: _Optional[str] = ..., run_ids: _Optional[_Iterable[int]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
+
+class PurgeResponse(_message.Message):
+    __slots__ = ("message",)
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    def __init__(self, message: _Optional[str] = ...) -> None: ...
+
+class ListFeedsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListFeedsResponse(_message.Message):
+    __slots__ = ("feeds",)
+    FEEDS_FIELD_NUMBER: _ClassVar[int]
+    feeds: _containers.RepeatedCompositeFieldContainer[Feed]
+    def __init__(self, feeds: _Optional[_Iterable[_Union[Feed, _Mapping]]] = ...) -> None: ...
+
+class ForgetFeedRequest(_message.Message):
+    __slots__ = ("request_id", "name", "user", "host")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    name: str
+    user: str
+    host: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., user: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
+
+class ForgetFeedResponse(_message.Message):
+    __slots__ = ("message",)
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    message: str
+    def __init__(self, message: _Optional[str] = ...) -> None: ...

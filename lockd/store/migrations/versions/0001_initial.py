@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "lockd_baselines",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("samples", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "lockd_claims",
         sa.Column("run_id", sa.BigInteger(), nullable=False),
         sa.Column("name_key", sa.Text(), nullable=False),
@@ -25,8 +32,18 @@ def upgrade() -> None:
         sa.Column("last_event", sa.BigInteger(), nullable=False),
         sa.Column("last_token", sa.BigInteger(), nullable=False),
         sa.Column("settings_version", sa.BigInteger(), nullable=False),
+        sa.Column("last_table_number", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "lockd_error_logs",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("offset", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("lockd_error_logs_by_run", "lockd_error_logs", ["run_id"])
     op.create_table(
         "lockd_events",
         sa.Column(
@@ -47,11 +64,26 @@ def upgrade() -> None:
         sa.Column("prefix", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("number"),
     )
+    op.create_index("lockd_events_by_run", "lockd_events", ["run_id"])
+    op.create_table(
+        "lockd_feeds",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("cursor", sa.BigInteger(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("beat", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
     op.create_table(
         "lockd_jobs",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("name_key", sa.Text(), nullable=False),
         sa.Column("limit", sa.Integer(), nullable=False),
+        sa.Column("max_duration_seconds", sa.Double(), nullable=True),
+        sa.Column("expect_every_seconds", sa.Double(), nullable=True),
+        sa.Column("last_success_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("expected_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("missed", sa.Boolean(), nullable=False),
+        sa.Column("raw_vars", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("name_key"),
     )
     op.create_table(
@@ -111,6 +143,21 @@ def upgrade() -> None:
         sa.Column("leftovers", sa.Text(), nullable=True),
         sa.Column("exit_code", sa.Integer(), nullable=True),
         sa.Column("ending_request", sa.Text(), nullable=True),
+        sa.Column("expected_seconds", sa.Double(), nullable=True),
+        sa.Column("overrun_after_seconds", sa.Double(), nullable=True),
+        sa.Column("overrun", sa.Boolean(), nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=True),
+        sa.Column("inserted", sa.BigInteger(), nullable=True),
+        sa.Column("updated", sa.BigInteger(), nullable=True),
+        sa.Column("deleted", sa.BigInteger(), nullable=True),
+        sa.Column("errors", sa.BigInteger(), nullable=True),
+        sa.Column("open_steps", sa.JSON(), nullable=False),
+        sa.Column("errors_announced", sa.BigInteger(), nullable=False),
+        sa.Column("error_log_bytes", sa.Integer(), nullable=False),
+        sa.Column("max_errors", sa.BigInteger(), nullable=True),
+        sa.Column("too_many_errors", sa.Text(), nullable=True),
+        sa.Column("raw_vars", sa.JSON(), nullable=False),
+        sa.Column("imported", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("lockd_runs_by_guid", "lockd_runs", ["name_key", "guid_key", "id"])
@@ -119,13 +166,61 @@ def upgrade() -> None:
     op.create_index("lockd_runs_by_start", "lockd_runs", ["started_at", "id"])
     op.create_index("lockd_runs_by_status", "lockd_runs", ["status", "started_at", "id"])
     op.create_table(
+        "lockd_steps",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("first_seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("status", sa.Text(), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("exit_code", sa.Integer(), nullable=True),
+        sa.Column("expected_seconds", sa.Double(), nullable=True),
+        sa.Column("overrun_after_seconds", sa.Double(), nullable=True),
+        sa.Column("overrun", sa.Boolean(), nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=True),
+        sa.Column("inserted", sa.BigInteger(), nullable=True),
+        sa.Column("updated", sa.BigInteger(), nullable=True),
+        sa.Column("deleted", sa.BigInteger(), nullable=True),
+        sa.Column("errors", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("lockd_steps_by_run", "lockd_steps", ["run_id"])
+    op.create_table(
         "lockd_successes",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("run_id", sa.BigInteger(), nullable=False),
         sa.Column("completed_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
-    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0, 0)")
+    op.create_table(
+        "lockd_table_orders",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("table_key", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("table_key"),
+    )
+    op.create_table(
+        "lockd_work_tables",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("dialect", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=True),
+        sa.Column("session", sa.Text(), nullable=True),
+        sa.Column("job", sa.Text(), nullable=True),
+        sa.Column("job_key", sa.Text(), nullable=True),
+        sa.Column("guid", sa.Text(), nullable=True),
+        sa.Column("guid_key", sa.Text(), nullable=True),
+        sa.Column("scope", sa.Text(), nullable=True),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("allocated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("released_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("lockd_work_tables_by_release", "lockd_work_tables", ["released_at", "key"])
+    op.create_index("lockd_work_tables_by_run", "lockd_work_tables", ["run_id"])
+    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0, 0, 0)")
     op.execute(
         """
         CREATE VIEW wc_system_status_d AS

@@ -1,0 +1,98 @@
+"""Archives: gzipped JSON Lines, one run to a line."""
+
+import gzip
+import json
+import os
+import tempfile
+import zlib
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from lockd_client import caller, records
+from lockd_client.errors import InvalidInput
+from lockd_client.records import Run
+from lockd_client.transport import Transport
+
+FORMAT = 1
+_PURGE_SIZE = 500
+
+
+@dataclass(kw_only=True)
+class Archived:
+    # If none, no file was written.
+    runs: int
+    # Feeds that have yet to read some old runs' events. Those runs stay.
+    held_back_by: list[str]
+
+
+def write(transport: Transport, older_than_seconds: float, path: Path) -> Archived:
+    if os.path.lexists(path):
+        raise InvalidInput(f"{path} exists, and an archive is never overwritten")
+    try:
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as partial:
+            run_ids, held_back_by = _export(transport, older_than_seconds, partial)
+            if run_ids:
+                partial.flush()
+                os.fsync(partial.fileno())
+                # Unlike a rename, this fails if the name has been taken meanwhile.
+                os.link(partial.name, path)
+                _sync_folder(path.parent)
+    except OSError as error:
+        raise InvalidInput(f"cannot write {path}, so nothing was deleted: {error.strerror}") from None
+    for start in range(0, len(run_ids), _PURGE_SIZE):
+        chunk = run_ids[start : start + _PURGE_SIZE].tolist()
+        transport.call("Purge", {"request_id": caller.new_id(), "run_ids": chunk, **caller.identity()})
+    return Archived(runs=len(run_ids), held_back_by=sorted(held_back_by))
+
+
+def read_archive(path: str | os.PathLike[str]) -> Iterator[Run]:
+    """Yield an archive's runs, oldest first."""
+    names = [field.name for field in fields(Run)]
+    try:
+        with gzip.open(path, "rt", encoding="utf-8") as lines:
+            for line in filter(str.strip, lines):
+                stored = json.loads(line)
+                if stored["format"] != FORMAT:
+                    raise InvalidInput(f"{path} was written by a newer lockd")
+                yield Run(**{name: _revived(name, stored[name]) for name in names if name in stored})
+    except InvalidInput:
+        raise
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+        raise InvalidInput(
+            f"cannot read the archive {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def _export(
+    transport: Transport, older_than_seconds: float, file: IO[bytes]
+) -> tuple["array[int]", set[str]]:
+    run_ids, held_back_by = array("q"), set()
+    request: dict[str, Any] = {"older_than_seconds": older_than_seconds}
+    with gzip.GzipFile("", "wb", fileobj=file) as packed:
+        while True:
+            page = transport.call(
+                "Export", request, try_seconds=30, retry_seconds=max(transport.retry_seconds, 10)
+            ).fields
+            held_back_by.update(page.get("held_back_by", ()))
+            for detail in page.get("runs", ()):
+                packed.write(records.to_json({"format": FORMAT, **detail.flat()}).encode() + b"\n")
+                run_ids.append(detail.run.id)
+            if "next_after_id" not in page:
+                return run_ids, held_back_by
+            request = {"ended_before": page["ended_before"], "after_id": page["next_after_id"]}
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _revived(name: str, value: Any) -> Any:
+    return datetime.fromisoformat(value) if value and name.endswith("_at") else value

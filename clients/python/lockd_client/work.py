@@ -1,0 +1,127 @@
+"""What the work inside a run can ask for: table names, steps and reports."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypedDict, Unpack
+
+from lockd_client import caller, error_log
+from lockd_client.errors import InvalidInput, LockdError, TooManyErrors
+from lockd_client.records import Run
+from lockd_client.transport import Transport
+
+log = logging.getLogger("lockd_client")
+
+
+class TableOptions(TypedDict, total=False):
+    # "integration" (the default), "loading" or "error".
+    kind: str | None
+    # With a session, the same request gives the same name. Without, each call gives a new one.
+    session: str | int | None
+    dialect: str | None
+    max_length: int | None
+    prefix: str | None
+
+
+class Counts(TypedDict, total=False):
+    rows: int | None
+    inserted: int | None
+    updated: int | None
+    deleted: int | None
+    errors: int | None
+    # Count this file's lines as errors, unless `errors` is given, and keep its start with the run.
+    error_log: str | os.PathLike[str] | None
+    # A missing log is clean.
+    log_optional: bool
+    # Raise TooManyErrors if the step, or with no step the run, has more than this in all.
+    max_errors: int | None
+
+
+def allocate_table(
+    transport: Transport, owner: dict[str, Any], target: str | None, options: TableOptions
+) -> str:
+    caller.require_known(options, TableOptions.__optional_keys__)
+    session = options.get("session")
+    fields = {
+        **options,
+        "target": target,
+        "tag": target is None,
+        "session": None if session is None else str(session),
+    }
+    name: str = transport.call("AllocateTable", {**owner, **fields, "request_id": caller.new_id()}).fields[
+        "table"
+    ]
+    return name
+
+
+class Work:
+    """A handle on a running run. Each call raises LeaseLost if the run has ended."""
+
+    def __init__(self, transport: Transport, credentials: dict[str, Any]) -> None:
+        self._transport = transport
+        self.credentials = credentials
+
+    def table(self, target: str, **options: Unpack[TableOptions]) -> str:
+        """Return a work-table name that no other owner will ever get."""
+        return allocate_table(self._transport, self.credentials, target, options)
+
+    def tag(self, **options: Unpack[TableOptions]) -> str:
+        """Return a short unique tag, for a tool that builds the table's name itself."""
+        return allocate_table(self._transport, self.credentials, None, options)
+
+    def report(self, *, step: str | None = None, **counts: Unpack[Counts]) -> Run:
+        """Add counts to the run, and to a step if one is named."""
+        caller.require_known(counts, Counts.__optional_keys__)
+        fields: dict[str, Any] = {**counts, "step": step}
+        if (path := counts.get("error_log")) is not None:
+            lines, fields["error_log"] = error_log.read(path, optional=counts.get("log_optional", False))
+            fields["errors"] = lines if counts.get("errors") is None else counts["errors"]
+        elif all(value is None or value is False for value in counts.values()):
+            raise InvalidInput("there is nothing to report")
+        return self.send_report(fields)
+
+    @contextmanager
+    def step(self, name: str) -> Iterator["Step"]:
+        """Time a step. It ends as failed if the block raises."""
+        self.start_step(name)
+        try:
+            yield Step(self, name)
+        except BaseException:
+            try:
+                self.end_step(name, failed=True)
+            except LockdError as trouble:
+                log.warning("while ending step %s: %s", name, trouble)
+            raise
+        self.end_step(name)
+
+    def start_step(self, name: str) -> dict[str, str]:
+        """Start a step outside a `with` block, and return the job's variables."""
+        return dict(self._call("StartStep", {"step": name}).get("vars", {}))
+
+    def end_step(self, name: str, *, failed: bool = False, exit_code: int | None = None) -> None:
+        self._call("EndStep", {"step": name, "failed": failed, "exit_code": exit_code})
+
+    def send_report(self, fields: dict[str, Any], retry_seconds: float | None = None) -> Run:
+        """Send the fields of a ReportRequest as they are."""
+        reply = self._call("Report", fields, retry_seconds)
+        if "too_many_errors" in reply:
+            raise TooManyErrors(reply["too_many_errors"])
+        run: Run = reply["run"]
+        return run
+
+    def _call(
+        self, method: str, fields: dict[str, Any], retry_seconds: float | None = None
+    ) -> dict[str, Any]:
+        request = {**self.credentials, **fields, "request_id": caller.new_id()}
+        return self._transport.call(method, request, retry_seconds=retry_seconds).fields
+
+
+class Step:
+    def __init__(self, work: Work, name: str) -> None:
+        self._work = work
+        self.name = name
+
+    def report(self, **counts: Unpack[Counts]) -> Run:
+        """Add counts to this step and its run."""
+        return self._work.report(step=self.name, **counts)

@@ -1,0 +1,56 @@
+"""Which events are worth an alert, and what each alert says."""
+
+import shlex
+from typing import NamedTuple
+
+from lockd.rules import wording
+from lockd.rules.model import Event, Run
+
+# What happened, and what to do next.
+_ALERTS = {
+    "failed": ("failed", "Look at the job's own log, then run it again. Details: {show}"),
+    "expired": (
+        "lost its lease",
+        "Its holder went silent, and the name was freed. Check the host, then run it again.",
+    ),
+    "stale": ("is stale", "It blocks every later run. If its work is dead, free the name: {release}"),
+    "force_released": ("was force-released", "Check what it left half done before it runs again: {show}"),
+    "overrun": ("is taking too long", "It keeps its lease. See where it is: {show}\nTo stop it: {release}"),
+    "leftovers": ("left processes behind", "They keep the lease. End them on its host, or: {release}"),
+    "missed": (
+        "has not succeeded in time",
+        "Check its scheduler, and what became of its last runs: {history}",
+    ),
+    "rejected": (
+        "rejected rows",
+        "Correct them and load them again. The error log is kept with the run: {show}",
+    ),
+    "busy": ("was refused", "Another run was in the way. See who: {history}"),
+    "paused": ("was refused", "A pause was in the way. Run it again once that is lifted: {status}"),
+    "timed_out": ("gave up waiting", "See who was in the way, then run it again: {history}"),
+    "lapsed": ("lost its turn", "The waiter did not answer. Check its host, then run it again."),
+    "complete": ("completed", "There is nothing to do."),
+}
+OPTIONAL = {"refused": ("busy", "paused", "timed_out", "lapsed"), "complete": ("complete",)}
+ALWAYS = frozenset(_ALERTS).difference(*OPTIONAL.values())
+
+
+class Alert(NamedTuple):
+    title: str
+    body: str
+
+
+def compose(event: Event, run: Run | None) -> Alert:
+    headline, advice = _ALERTS[event.kind]
+    name = shlex.quote(event.name)
+    lines = [event.description, "", f"Name: {event.name}", f"At: {event.at:%Y-%m-%d %H:%M:%S} UTC"]
+    if run:
+        lines += [f"Run: {run.id}, GUID {run.guid}", f"Started by: {wording.caller(run.user, run.host)}"]
+        lines += [f"Errors in this run: {run.errors}"] * bool(run.errors)
+    commands = {
+        "show": f"lockctl show {event.run_id}",
+        "release": wording.force_release_command(event.name, event.run_id or 0),
+        "history": f"lockctl history {name}",
+        "status": f"lockctl status {name}",
+    }
+    return Alert(f"lockd: {event.name} {headline}", "\n".join([*lines, "", advice.format(**commands)]))

@@ -1,0 +1,146 @@
+"""The schedulers' view in Redis: a capped stream of events, and a key for each name."""
+
+import hashlib
+import json
+import time
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+import redis
+
+from lockd.engine.committer import wall_time
+from lockd.feeds.runner import FeedDown, Sink
+from lockd.rules import queue
+from lockd.rules.errors import Invalid
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Claim, Event, Run, State
+from lockd.store import reader
+from lockd.store.database import Database
+
+STREAM = "lockd:events"
+STATE = "lockd:state:"
+ALIVE = "lockd:alive"
+STREAM_LENGTH = 10_000
+KEY_SECONDS = 30
+_REFRESH_SECONDS = 10
+_IDLE_NAMES = 10_000
+_TIMEOUT_SECONDS = 2
+_RUN_FIELDS = (
+    "id",
+    "name",
+    "guid",
+    "status",
+    "outcome",
+    "started_at",
+    "ended_at",
+    "stale",
+    "overrun",
+    "errors",
+)
+
+
+def connect(url: str) -> redis.Redis:
+    try:
+        # With no time-outs, a frozen Redis would block for a minute.
+        return redis.Redis.from_url(
+            url.strip(), socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS
+        )
+    except ValueError:
+        raise Invalid("the --redis URL must look like redis://host:6379/0, or rediss:// for TLS") from None
+
+
+class RedisView(Sink):
+    def __init__(self, database: Database, client: redis.Redis) -> None:
+        self._database = database
+        self._redis = client
+        where = [client.get_connection_kwargs().get(part) for part in ("host", "port", "path", "db")]
+        self.key = f"redis-{hashlib.sha256(repr(where).encode()).hexdigest()[:8]}"
+        # For each name that has a key, its last ended run. The most recent come last.
+        self._last: dict[str, dict[str, Any] | None] = {}
+        self._refreshed_at: float | None = None
+        self._written_at = 0.0
+
+    def deliver(self, events: Sequence[Event]) -> int:
+        try:
+            self._write(events)
+        except redis.RedisError as error:
+            raise FeedDown(f"Redis is not answering: {error}") from None
+        return len(events)
+
+    def _write(self, events: Sequence[Event]) -> None:
+        # Taken before the database is read: a write that a frozen Redis applies late must not look fresh.
+        probe = self._redis.pipeline(transaction=False)
+        probe.time()
+        probe.exists(ALIVE)
+        redis_now, alive = probe.execute()
+        expires_at = redis_now[0] + KEY_SECONDS
+        now = time.monotonic()
+        # After a silence this replica may not have been the one that fed Redis.
+        resumed = not alive or now - self._written_at > _REFRESH_SECONDS
+        everything = (
+            resumed
+            or now - (self._refreshed_at or 0) > _REFRESH_SECONDS
+            or any(event.prefix for event in events)
+        )
+        touched = {key for event in events for key in event.name_keys}
+        pipeline = self._redis.pipeline(transaction=False)
+        for event in events:
+            pipeline.xadd(STREAM, _stream_entry(event), maxlen=STREAM_LENGTH)
+        if touched or everything:
+            ended = [event.run_id for event in events if event.run_id and event.status in ("C", "F")]
+            for key, state in self._states(touched, ended, everything, resumed).items():
+                pipeline.set(STATE + key, json.dumps(state, default=datetime.isoformat), exat=expires_at)
+        if everything:
+            pipeline.set(ALIVE, wall_time().isoformat(), exat=expires_at)
+        pipeline.execute()
+        self._written_at = now
+        if everything:
+            self._refreshed_at = now
+
+    def _states(
+        self, touched: Collection[str], ended: list[int], everything: bool, resumed: bool
+    ) -> dict[str, object]:
+        with self._database.reading() as connection:
+            ledger = reader.live(connection, None if everything else touched)
+            finished = reader.last_finished(connection, None if resumed else ended)
+        for key in touched:
+            self._last[key] = self._last.pop(key, None)
+        for run in finished:
+            for claim in run.claims or [Claim(run.name, run.name_key)]:
+                known = self._last.get(claim.key)
+                if (
+                    not claim.shared
+                    and not claim.is_once_key
+                    and (not known or known["ended_at"] <= run.ended_at)
+                ):
+                    self._last.pop(claim.key, None)
+                    self._last[claim.key] = _summary(run)
+        for key in list(self._last)[:-_IDLE_NAMES]:
+            del self._last[key]
+        keys = {*touched, *self._last, *ledger.names()} if everything else touched
+        as_of = wall_time()
+        return {key: _state(ledger, key, self._last.get(key), as_of) for key in keys}
+
+
+def _state(ledger: Ledger, key: str, last: object, as_of: datetime) -> dict[str, object]:
+    line, claims = ledger.line(key), [Claim(key, key)]
+    running = [run for run in (*line.writers.values(), *line.readers.values()) if run.state is State.RUNNING]
+    return {
+        "name": key,
+        "free": not queue.blockers(ledger, claims, queue.LAST),
+        "running": [_summary(run) for run in running],
+        "waiting": line.waiting(),
+        "paused": next((each.pause.reason for each in ledger.settings.pauses_on(claims) if each.pause), None),
+        "last": last,
+        "as_of": as_of,
+    }
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    return {field: getattr(run, field) for field in _RUN_FIELDS}
+
+
+def _stream_entry(event: Event) -> dict[Any, Any]:
+    fields = {**event._asdict(), "at": event.at.isoformat(), "name_keys": None, "prefix": int(event.prefix)}
+    return {name: str(value) for name, value in fields.items() if value is not None}

@@ -1,0 +1,122 @@
+"""Runs one feed: on one replica at a time, from a stored cursor, at least once for each event."""
+
+import asyncio
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lockd.engine.engine import Engine
+from lockd.engine.write_loop import Overloaded
+from lockd.rules.feeds import TendFeed
+from lockd.rules.model import Event
+from lockd.rules.queries import Watch
+from lockd.store import reader
+from lockd.store.database import Database, DatabaseError
+
+log = logging.getLogger(__name__)
+
+_SAVE_SECONDS = 0.2
+_BEAT_SECONDS = 2.0
+_TAKEOVER_SECONDS = 8.0
+_IDLE_SECONDS = 1.0
+_LONGEST_BACKOFF_SECONDS = 10.0
+
+
+class FeedDown(Exception):
+    """The receiver did not take the delivery. The message holds no secret."""
+
+
+class Sink(ABC):
+    # Names the cursor, so it must be the same on every start and every replica.
+    key: str
+    from_start = False
+
+    @abstractmethod
+    def deliver(self, events: Sequence[Event]) -> int:
+        """Deliver from the front of `events`, and return how many are done. With none, do any upkeep."""
+
+
+class Runner:
+    def __init__(self, engine: Engine, database: Database, sink: Sink, replica: str) -> None:
+        self._engine, self._database, self._sink, self._replica = engine, database, sink, replica
+        self._owned = False
+        self._stopping = threading.Event()
+        self._news = threading.Event()
+        self._cursor = self._saved = 0
+        self._beat, self._beat_seen_at = -1, 0.0
+        self._tended_at = 0.0
+
+    async def start(self) -> None:
+        # Before any call is served, so that a new feed misses nothing.
+        await self._tend()
+        self._engine.on_event(self._news.set)
+        self._tending = asyncio.create_task(self._keep_tending())
+        # A daemon, since a frozen receiver must not hold up a shutdown.
+        threading.Thread(target=self._keep_delivering, name=self._sink.key, daemon=True).start()
+
+    async def stop(self) -> None:
+        self._stopping.set()
+        self._tending.cancel()
+        with suppress(DatabaseError, Overloaded, TimeoutError):
+            await asyncio.wait_for(self._tend(leaving=True), 2)
+
+    async def _keep_tending(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_SECONDS)
+            if self._cursor > self._saved or time.monotonic() - self._tended_at > _BEAT_SECONDS:
+                with suppress(DatabaseError, Overloaded):
+                    await self._tend()
+
+    async def _tend(self, leaving: bool = False) -> None:
+        asked_at, cursor = time.monotonic(), self._cursor
+        silent = asked_at - self._beat_seen_at > _TAKEOVER_SECONDS
+        feed = await self._engine.submit(
+            TendFeed(
+                key=self._sink.key,
+                replica=self._replica,
+                cursor=cursor,
+                from_start=self._sink.from_start,
+                silent_at_beat=self._beat if silent else None,
+                leaving=leaving,
+            )
+        )
+        if feed.beat != self._beat:
+            self._beat, self._beat_seen_at = feed.beat, time.monotonic()
+        if not self._owned or feed.cursor != cursor:
+            self._cursor = feed.cursor
+        self._saved, self._tended_at, self._owned = feed.cursor, asked_at, feed.owner == self._replica
+
+    def _keep_delivering(self) -> None:
+        backoff, trouble = 0.0, None
+        while not self._stopping.wait(backoff):
+            self._news.clear()
+            try:
+                # An owner that has been out of touch may have been replaced.
+                owned = self._owned and time.monotonic() - self._tended_at < _TAKEOVER_SECONDS
+                if not (owned and self._deliver_some()):
+                    self._news.wait(_IDLE_SECONDS)
+            except Exception as error:
+                if str(error) != trouble:
+                    foreseen = isinstance(error, FeedDown | DatabaseError)
+                    log.warning("%s: %s; will keep trying", self._sink.key, error, exc_info=not foreseen)
+                backoff, trouble = min(2 * backoff + 0.25, _LONGEST_BACKOFF_SECONDS), str(error)
+            else:
+                if trouble and owned:
+                    log.info("%s is working again", self._sink.key)
+                backoff, trouble = 0.0, None
+
+    def _deliver_some(self) -> bool:
+        with self._database.reading() as connection:
+            page = reader.event_log(connection, Watch(after=self._cursor))
+        events = page.events
+        if not events:
+            self._sink.deliver(events)
+        while events and self._owned and not self._stopping.is_set():
+            done = self._sink.deliver(events)
+            self._cursor, events = events[done - 1].number, events[done:]
+        if not page.events:
+            self._cursor = page.cursor
+        return bool(page.events)

@@ -1,0 +1,105 @@
+"""`lockd import`: copy an existing status table into the history."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+from sqlalchemy import Connection, Result, column, func, inspect, select, table
+
+from lockd import status_table
+from lockd.engine.committer import wall_time
+from lockd.rules import imported
+from lockd.rules.imported import OldRow
+from lockd.rules.turn import Needs, Turn
+from lockd.store.database import Database, DatabaseError
+from lockd.store.writer import Writer
+
+BATCH_SIZE = 250
+
+
+@contextmanager
+def source_rows(connection: Connection, schema: str | None) -> Iterator[tuple[int, Result[Any]]]:
+    name = status_table.find(connection, schema)
+    if name is None:
+        raise DatabaseError(
+            "the source has no table WC_SYSTEM_STATUS_D. If it is in another schema, give --schema"
+        )
+    spelling = {each["name"].lower(): each["name"] for each in inspect(connection).get_columns(name, schema)}
+    if missing := [each for each in status_table.COLUMNS if each not in spelling]:
+        raise DatabaseError(f"the source table has no column {', '.join(missing).upper()}")
+    # Untyped, since an Oracle DATE holds a time of day that SQLAlchemy's Date would drop.
+    source = table(name, *(column(spelling[each]) for each in status_table.COLUMNS), schema=schema)
+    count = connection.execute(select(func.count()).select_from(source)).scalar_one()
+    query = select(source).order_by(*list(source.c)[:1]).execution_options(yield_per=BATCH_SIZE)
+    with connection.execute(query) as rows:
+        yield count, rows
+
+
+@dataclass
+class Import:
+    database: Database
+    # None is this machine's zone.
+    zone: tzinfo | None
+    dead_before: datetime | None
+    added: int = 0
+    known: int = 0
+    maybe_alive: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._writer = Writer(self.database)
+        self._repeats: Counter[bytes] = Counter()
+
+    def take(self, source: Sequence[Sequence[Any]]) -> None:
+        rows = [row for values in source if (row := self._read(*values))]
+        with self._writer.transaction() as transaction:
+            needs = Needs(transaction.counters)
+            for row in rows:
+                imported.declare(needs, row)
+            # The lease clock stays as it is: the server may be down, and an import is not uptime.
+            turn = Turn(
+                transaction.ledger,
+                transaction.counters,
+                transaction.recall(needs),
+                transaction.stored_clock,
+                wall_time(),
+            )
+            added = sum(imported.add(turn, row) for row in rows)
+            transaction.save(turn)
+        self.added += added
+        self.known += len(rows) - added
+
+    def _read(self, job_id: Any, name: Any, start: Any, end: Any, letter: Any, *texts: Any) -> OldRow | None:
+        description, params, guid = (str(each or "") for each in texts)
+        name, letter = str(name or ""), str(letter or "").strip().upper()
+        label = f"JOB_ID {job_id} ({name.strip()!r}, started {start})"
+        try:
+            ended_at = self._moment(end)
+            started_at = self._moment(start) or ended_at
+            if started_at is None:
+                raise ValueError("it has no time")
+            if letter not in imported.LETTERS:
+                raise ValueError(f"its status {letter!r} is not R, C, F or A")
+        except (ValueError, OverflowError) as error:
+            self.unreadable.append(f"{label}: {error}")
+            return None
+        if letter == "R" and not (self.dead_before and started_at < self.dead_before):
+            self.maybe_alive.append(label)
+            return None
+        # The table has no key, so rows that are alike are told apart by counting them.
+        identity = hashlib.blake2b(
+            ascii((str(job_id), name, guid, str(start))).encode(), digest_size=16
+        ).digest()
+        self._repeats[identity] += 1
+        fingerprint = f"import-{identity.hex()}-{self._repeats[identity]}"
+        return OldRow(fingerprint, name, guid, letter, description, params, started_at, ended_at)
+
+    def _moment(self, value: Any) -> datetime | None:
+        if value is None or not str(value).strip():
+            return None
+        moment = datetime.fromisoformat(str(value).strip())
+        return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).astimezone(UTC)

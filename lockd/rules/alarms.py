@@ -1,0 +1,44 @@
+"""What is late by the wall clock. An alarm is raised once, and never frees a lease."""
+
+from datetime import timedelta
+
+from lockd.rules.model import OpenStep, Run
+from lockd.rules.turn import Turn
+from lockd_client.durations import format_duration
+
+
+def raise_due(turn: Turn) -> None:
+    for run in turn.ledger.take_overrunning(turn.wall):
+        _flag_overruns(turn, run)
+    for job in [job for job in turn.ledger.settings.jobs.values() if job.due_at and job.due_at < turn.wall]:
+        assert job.expect_every_seconds
+        every = format_duration(job.expect_every_seconds)
+        turn.save_job(job._replace(missed=True), "missed", f"No success in the last {every}")
+
+
+def _flag_overruns(turn: Turn, run: Run) -> None:
+    if _is_over(turn, run):
+        run = turn.put(run._replace(overrun=True), "overrun", f"Overrunning: {_against(run)}")
+    for step in run.open_steps:
+        if _is_over(turn, step):
+            steps = tuple(each._replace(overrun=True) if each is step else each for each in run.open_steps)
+            run = turn.put(
+                run._replace(open_steps=steps),
+                "overrun",
+                f"Step {step.name} is overrunning: {_against(step)}",
+            )
+
+
+def _is_over(turn: Turn, timed: Run | OpenStep) -> bool:
+    if timed.overrun or timed.started_at is None or timed.overrun_after_seconds is None:
+        return False
+    return turn.wall - timed.started_at > timedelta(seconds=timed.overrun_after_seconds)
+
+
+def _against(timed: Run | OpenStep) -> str:
+    usual = (
+        ""
+        if timed.expected_seconds is None
+        else f", and it usually takes {format_duration(timed.expected_seconds)}"
+    )
+    return f"past its limit of {format_duration(timed.overrun_after_seconds or 0)}{usual}"

@@ -1,0 +1,67 @@
+"""The cursors of the event log's readers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lockd.rules.admin import AdminCommand
+from lockd.rules.errors import Invalid
+from lockd.rules.ledger import Ledger
+from lockd.rules.records import Feed
+from lockd.rules.turn import Command, Needs, Turn
+
+
+@dataclass(kw_only=True)
+class TendFeed(Command[Feed]):
+    """A replica claims a feed, or as its owner saves its progress. The reply shows who owns it."""
+
+    key: str
+    replica: str
+    cursor: int = 0
+    # A new feed reads the whole log, not just what happens from now on.
+    from_start: bool = False
+    # Take the feed from an owner that is still at this beat.
+    silent_at_beat: int | None = None
+    leaving: bool = False
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        needs.want(Feed, self.key)
+
+    def apply(self, turn: Turn) -> Feed:
+        feed = turn.get(Feed, self.key) or Feed(
+            self.key, 0 if self.from_start else turn.counters.last_event, None, 0
+        )
+        if feed.owner in (None, self.replica) or feed.beat == self.silent_at_beat:
+            cursor = min(max(feed.cursor, self.cursor), turn.counters.last_event)
+            feed = Feed(self.key, cursor, None if self.leaving else self.replica, feed.beat + 1)
+            turn.save(feed)
+        return feed
+
+
+class Forgotten(NamedTuple):
+    message: str
+
+
+@dataclass(kw_only=True)
+class ForgetFeed(AdminCommand[Forgotten]):
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        super().declare(needs, ledger)
+        needs.want(Feed, self.name_key)
+
+    def apply(self, turn: Turn) -> Forgotten:
+        feed = turn.get(Feed, self.name_key)
+        if feed is None and self.request_id not in turn.past.requests:
+            raise Invalid(f"there is no feed {self.name}")
+        if self.is_first_try(turn) and feed:
+            turn.delete(feed)
+            turn.note("feed_forgotten", f"Feed {feed.key} forgotten by {self.admin}")
+        return Forgotten(f"forgot the feed {self.name}")
+
+
+class FeedLag(NamedTuple):
+    name: str
+    cursor: int
+    unread: int
+
+
+class Feeds(NamedTuple):
+    feeds: list[FeedLag]

@@ -1,0 +1,91 @@
+"""Rows of a home-made status table, turned into ended runs."""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+from lockd.rules import limits, overrun, text
+from lockd.rules.model import Expiry, Letter, Outcome, Run, State
+from lockd.rules.records import Baseline
+from lockd.rules.turn import Needs, Turn
+
+_MEANINGS = {
+    "C": (Letter.COMPLETE, Outcome.COMPLETE, "Complete"),
+    "F": (Letter.FAILED, Outcome.FAILED, "Failed"),
+    "A": (Letter.ABORTED, Outcome.BUSY, "Abort."),
+    "R": (Letter.FAILED, Outcome.EXPIRED, "Failed. It never ended"),
+}
+LETTERS = frozenset(_MEANINGS)
+
+
+class OldRow(NamedTuple):
+    # The same on every import of this row. It is stored as a request id, and so outlives an archive.
+    fingerprint: str
+    name: str
+    guid: str
+    letter: str
+    description: str
+    params: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+def declare(needs: Needs, row: OldRow) -> None:
+    needs.requests.add(row.fingerprint)
+    needs.want(Baseline, _named(row.name)[1])
+
+
+def add(turn: Turn, row: OldRow) -> bool:
+    """Record the row unless it is known. It gets no event, so it raises no alert."""
+    if row.fingerprint in turn.past.requests:
+        return False
+    turn.remember(row.fingerprint)
+    (name, name_key), (guid, guid_key) = _named(row.name), _named(row.guid)
+    status, outcome, opening = _MEANINGS[row.letter]
+    description = text.note(row.description)
+    if not description.startswith(opening):
+        description = f"{opening.rstrip('.')}. {description}" if description else opening
+    turn.put(
+        Run(
+            id=turn.new_run_id(),
+            name=name,
+            name_key=name_key,
+            guid=guid,
+            guid_key=guid_key,
+            attempt=1,
+            claims=(),
+            once=None,
+            params=_params(row.params),
+            user="",
+            host="",
+            pid=None,
+            supervised=False,
+            ttl_seconds=0,
+            on_expiry=Expiry.HOLD,
+            expiry_chosen=False,
+            requested_at=row.started_at,
+            state=State.ENDED,
+            status=status,
+            outcome=outcome,
+            description=description,
+            started_at=row.started_at,
+            ended_at=row.ended_at,
+            imported=True,
+        )
+    )
+    if status is Letter.COMPLETE and row.ended_at and row.ended_at >= row.started_at:
+        turn.save(overrun.with_sample(turn.get(Baseline, name_key), name_key, row.started_at, row.ended_at))
+    return True
+
+
+def _named(typed: str) -> tuple[str, str]:
+    shown = text.one_line(typed)[: limits.NAME_CHARACTERS].strip() or "(none)"
+    return shown, text.fold(shown)[: limits.NAME_CHARACTERS]
+
+
+def _params(packed: str) -> dict[str, str]:
+    pairs = [re.fullmatch(r"\s*(\S.*?) -(?: (.*))?", part) for part in packed.split(";") if part.strip()]
+    parsed = {pair[1]: pair[2] or "" for pair in pairs if pair}
+    if len(parsed) == len(pairs) <= limits.PARAMS:
+        return text.params(parsed)
+    return text.unparsed_params(packed)

@@ -1,0 +1,87 @@
+"""Records that are loaded by key when a command needs them. Each kind has a table of its own."""
+
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+
+
+class Success(NamedTuple):
+    """The completion of a period's work. It outlives its run."""
+
+    key: str
+    run_id: int
+    completed_at: datetime
+
+
+class Baseline(NamedTuple):
+    """The last successful runs of a name, or of one of its steps. It outlives them."""
+
+    key: str
+    # [start, duration] in microseconds, newest first.
+    samples: list[list[int]]
+
+
+class Step(NamedTuple):
+    key: str
+    run_id: int
+    name: str
+    first_seen_at: datetime
+    # Unset for a step that only reported counts.
+    status: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    exit_code: int | None = None
+    expected_seconds: float | None = None
+    overrun_after_seconds: float | None = None
+    overrun: bool = False
+    rows: int | None = None
+    inserted: int | None = None
+    updated: int | None = None
+    deleted: int | None = None
+    errors: int | None = None
+
+
+class LogPiece(NamedTuple):
+    key: str
+    run_id: int
+    offset: int
+    text: str
+
+
+class WorkTable(NamedTuple):
+    # The name in lower case.
+    key: str
+    name: str
+    kind: str
+    dialect: str
+    target: str | None
+    session: str | None
+    # The owner: a plan and GUID, or else a scope.
+    job: str | None
+    job_key: str | None
+    guid: str | None
+    guid_key: str | None
+    scope: str | None
+    run_id: int | None
+    allocated_at: datetime
+    released_at: datetime | None = None
+
+
+class TableOrder(NamedTuple):
+    """The name that was given for one owner, session, kind and target."""
+
+    key: str
+    table_key: str
+
+
+class Feed(NamedTuple):
+    """How far a reader of the event log has got, and which replica runs it."""
+
+    key: str
+    cursor: int
+    owner: str | None
+    # Rises with each word from the owner. Other replicas take over once it has stood still.
+    beat: int
+
+
+Record = Success | Baseline | Step | LogPiece | WorkTable | TableOrder | Feed
+Kind = TypeVar("Kind", bound=Record)

@@ -1,0 +1,87 @@
+"""Work-table names that are legal, unquoted, in each warehouse."""
+
+import re
+from typing import NamedTuple
+
+from anyascii import anyascii
+
+from lockd.rules.errors import Invalid
+
+PREFIXES = {"loading": "C$_", "integration": "I$_", "error": "E$_"}
+_BASE_36 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+
+class Dialect(NamedTuple):
+    # Names are ASCII, so bytes and characters are the same.
+    limit: int
+    upper: bool
+    quotes: str = '""'
+    allows_dollar: bool = True
+    drops_if_exists: bool = True
+
+    def cased(self, name: str) -> str:
+        return name.upper() if self.upper else name.lower()
+
+    def drop_sql(self, name: str) -> str:
+        return f"DROP TABLE {'IF EXISTS ' * self.drops_if_exists}{self.quotes[0]}{name}{self.quotes[1]};"
+
+
+DIALECTS = {
+    "oracle": Dialect(30, upper=True, drops_if_exists=False),
+    "oracle12": Dialect(128, upper=True, drops_if_exists=False),
+    "postgresql": Dialect(63, upper=False),
+    "redshift": Dialect(127, upper=False),
+    "mysql": Dialect(64, upper=False, quotes="``"),
+    "mariadb": Dialect(64, upper=False, quotes="``"),
+    "mssql": Dialect(128, upper=True, quotes="[]"),
+    "teradata": Dialect(128, upper=True, drops_if_exists=False),
+    "db2": Dialect(128, upper=True, drops_if_exists=False),
+    "snowflake": Dialect(255, upper=True),
+    "databricks": Dialect(255, upper=False, quotes="``", allows_dollar=False),
+    "bigquery": Dialect(1024, upper=False, quotes="``", allows_dollar=False),
+    "hive": Dialect(128, upper=False, quotes="``", allows_dollar=False),
+    "spark": Dialect(128, upper=False, quotes="``", allows_dollar=False),
+    "sqlite": Dialect(1024, upper=False),
+    "duckdb": Dialect(1024, upper=False),
+}
+
+
+def checked_prefix(typed: str) -> str:
+    # No digits: what follows a prefix then starts with a digit, and a tag never does.
+    prefix = typed.strip().removesuffix("_") + "_"
+    if not re.fullmatch(r"[A-Za-z][A-Za-z$_]*", prefix) or prefix.lower().startswith("sqlite_"):
+        raise Invalid("a prefix must start with a letter, and hold only letters, $ and _")
+    return prefix
+
+
+def candidates(
+    dialect: Dialect, limit: int, prefix: str, session: str | None, target: str, fresh: int
+) -> list[str]:
+    """Return names to try in turn. `fresh` is a number that no other request gets."""
+    prefix = prefix if dialect.allows_dollar else prefix.replace("$", "")
+    limit = min(limit, dialect.limit)
+    # The underscore after the number keeps session 123 of 10ORDERS from session 1231 of 0ORDERS.
+    shapes = [(f"{prefix}{fresh}", ""), (f"{prefix}0{fresh}", "")]
+    if session and re.fullmatch(r"[0-9]+", session):
+        shapes = [(prefix + session, ""), (prefix + session, f"_{fresh}"), *shapes]
+    readable = _readable(target)
+    names = [
+        dialect.cased(head + f"_{readable}"[: limit - len(head + tail)].rstrip("_") + tail)
+        for head, tail in shapes
+        if len(head + tail) <= limit
+    ]
+    if not names:
+        raise Invalid(f"{limit} characters leave no room for a unique name after the prefix {prefix}")
+    return names
+
+
+def tag(dialect: Dialect, number: int) -> str:
+    """Return T, a digit and five letters or digits, which is enough for 600 million tags."""
+    if number >= 10 * 36**5:
+        raise Invalid("every tag has been used")
+    return dialect.cased("T" + "".join(_BASE_36[number // 36**power % 36] for power in reversed(range(6))))
+
+
+def _readable(target: str) -> str:
+    table = re.findall(r'"[^"]*"|\[[^]]*]|[^.]+', target)[-1:]
+    return "_".join(re.findall(r"[A-Za-z0-9]+", anyascii("".join(table))))

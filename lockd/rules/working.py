@@ -1,0 +1,53 @@
+"""Commands given by the work inside a run."""
+
+from dataclasses import dataclass
+
+from lockd.rules import limits, text, transitions, wording
+from lockd.rules.errors import Invalid, NotHeld
+from lockd.rules.ledger import Ledger
+from lockd.rules.model import Run, State
+from lockd.rules.turn import Command, Needs, Reply, Turn
+
+
+@dataclass(kw_only=True)
+class WorkCommand(Command[Reply]):
+    """It cannot end a run, so a name and GUID are enough to find one, of any attempt."""
+
+    request_id: str = ""
+    name: str | None = None
+    guid: str | None = None
+    attempt: int | None = None
+    token: int | None = None
+
+    def __post_init__(self) -> None:
+        self.request_id = text.request_id(self.request_id)
+        self.name_key = self.guid_key = ""
+        if self.name is not None or self.guid is not None:
+            self.name, self.name_key = text.identifier("name", self.name or "")
+            self.guid, self.guid_key = text.identifier("GUID", self.guid or "")
+        limits.require_between("the attempt", self.attempt, 1, limits.ATTEMPTS)
+
+    def declare(self, needs: Needs, ledger: Ledger) -> None:
+        needs.requests.add(self.request_id)
+
+    def matches(self, ledger: Ledger) -> list[Run]:
+        return [
+            run
+            for run in ledger.of_guid(self.name_key, self.guid_key)
+            if run.state is State.RUNNING
+            and self.token in (None, run.token)
+            and self.attempt in (None, run.attempt)
+        ]
+
+    def running_run(self, turn: Turn) -> Run:
+        runs = self.matches(turn.ledger)
+        if not runs:
+            raise NotHeld(
+                f"{self.name} has no running run with GUID {self.guid}" + " and this token" * bool(self.token)
+            )
+        if len(runs) > 1:
+            raise Invalid(
+                f"{wording.label(runs[0])} and run {runs[1].id} have the same GUID, so give the token"
+            )
+        # For a plan of separate steps, any word from it breaks the silence.
+        return runs[0] if runs[0].supervised else transitions.renew(turn, runs[0])

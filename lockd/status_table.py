@@ -1,0 +1,36 @@
+"""A WC_SYSTEM_STATUS_D in somebody else's database."""
+
+from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
+from sqlalchemy.exc import ArgumentError
+
+from lockd.store.database import DatabaseError
+
+NAME = "wc_system_status_d"
+COLUMNS = (
+    *("job_id", "job_name", "start_timestamp", "end_timestamp"),
+    *("status_indicator", "status_description", "params", "guid"),
+)
+
+
+def parse_url(typed: str) -> URL:
+    try:
+        url = make_url(typed.strip())
+    except (ArgumentError, ValueError):
+        raise DatabaseError(
+            "expected a SQLAlchemy URL, such as oracle+oracledb://user:password@host/?service_name=dw"
+        ) from None
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgresql", "postgres") else url
+
+
+def open_engine(url: URL) -> Engine:
+    try:
+        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
+    except (ArgumentError, ImportError) as error:
+        raise DatabaseError(f"no driver for {url.drivername}: {error}. Install one beside lockd") from None
+
+
+def find(connection: Connection, schema: str | None) -> str | None:
+    """Return the table's name as this database spells it."""
+    inspector = inspect(connection)
+    names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+    return next((name for name in names if name.lower() == NAME), None)

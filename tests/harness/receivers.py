@@ -1,0 +1,96 @@
+"""Real local receivers of alerts, and a real Redis."""
+
+import email
+import email.policy
+import json
+import subprocess
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import redis
+from aiosmtpd.controller import Controller
+
+from tests.harness.waiting import free_port, until
+
+
+class Mailbox:
+    def __init__(self):
+        self.mails = []
+        port = free_port()
+        self.url = f"mailto://127.0.0.1:{port}?from=lockd@example.com&to=ops@example.com"
+        self._controller = Controller(self, hostname="127.0.0.1", port=port, ready_timeout=30)
+        self._controller.start()
+
+    async def handle_DATA(self, _server, _session, envelope):
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def close(self):
+        self._controller.stop()
+
+
+class Webhook:
+    def __init__(self):
+        self.alerts = []
+        self.refusals = 0
+        self.down = False
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                alert, down = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), hook.down
+                hook.refusals += down
+                hook.alerts += [] if down else [alert]
+                self.send_response(503 if down else 200)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"json://user:hunter2@{self.address}/hook"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def titles(self):
+        return [alert["title"] for alert in self.alerts]
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Redis:
+    def __init__(self, certificate=None):
+        self.port = free_port()
+        self.url = f"redis://:hunter2@127.0.0.1:{self.port}/0"
+        self._options = ["--port", str(self.port)]
+        if certificate:
+            self.url = f"rediss://:hunter2@127.0.0.1:{self.port}/0?ssl_ca_certs={certificate.cert}"
+            self._options = ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"]
+            self._options += ["--tls-cert-file", certificate.cert, "--tls-key-file", certificate.key]
+        self.client = redis.Redis.from_url(self.url, decode_responses=True)
+
+    def start(self):
+        command = [
+            "redis-server",
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--requirepass",
+            "hunter2",
+            *self._options,
+        ]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        until(self._answers)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _answers(self):
+        with suppress(redis.ConnectionError):
+            return self.client.ping()
