@@ -50,7 +50,7 @@ def scratch_lockd(folder: str) -> Iterator[None]:
     for name in [name for name in os.environ if name.startswith("LOCKD_")]:
         del os.environ[name]
     command = [str(BIN / "lockd"), "serve", "--db", f"{folder}/lockd.db", "--grpc", "127.0.0.1:0"]
-    command += ["--alert", f"json://127.0.0.1:{webhook.server_port}"]
+    command += ["--http", "127.0.0.1:0", "--alert", f"json://127.0.0.1:{webhook.server_port}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -15,14 +16,16 @@ from platformdirs import user_state_path
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
-from lockctl.options import DURATION, Verb, parse_time
+from lockctl.options import DURATION, FILE, Verb, Word, parse_time
+from lockctl.output import print_table
 from lockd import importing, server, status_table
+from lockd.api import keys
 from lockd.api.address import Address, CannotListen
 from lockd.feeds.alert_text import OPTIONAL
 from lockd.rules import limits, text
 from lockd.rules.errors import Invalid
 from lockd.store.database import Database, DatabaseError, explain, parse_url
-from lockd_client.transport import DEFAULT_ADDRESS
+from lockd_client.endpoints import DEFAULT_ADDRESS
 
 
 def option(
@@ -83,8 +86,22 @@ def lockd() -> None:
     metavar="HOST:PORT",
     default=DEFAULT_ADDRESS,
     show_default=True,
-    help="Where to listen. Port 0 takes a free one.",
+    help="Where to serve gRPC. Port 0 takes a free one.",
 )
+@option(
+    "--http",
+    parse=Address.resolve,
+    metavar="HOST:PORT",
+    default="127.0.0.1:7421",
+    show_default=True,
+    help="Where to serve the dashboard and the HTTP API.",
+)
+@option("--keys", type=FILE, help="Require API keys, from this file. See `lockd keys`.")
+@option("--tls-cert", type=FILE, help="Serve TLS on both ports, with this PEM certificate chain.")
+@option("--tls-key", type=FILE, help="The certificate's private key.")
+@option("--insecure-no-keys", is_flag=True, help="Listen beyond loopback without API keys.")
+@option("--insecure-no-tls", is_flag=True, help="Listen beyond loopback without TLS.")
+@option("--allowed-host", multiple=True, metavar="NAME", help="Without keys, accept this HTTP host name too.")
 @option("--alert", multiple=True, metavar="URL", help="Send alerts to this apprise URL. Repeat it for more.")
 @option(
     "--alert-on", parse=_alert_kinds, multiple=True, metavar="refused|complete", help="Alert on these too."
@@ -156,3 +173,57 @@ def import_history(
         f"{job.known} were there already, and {len(job.maybe_alive) + len(job.unreadable)} were skipped."
     )
     sys.exit(1 if job.unreadable else 0)
+
+
+@lockd.group("keys")
+def key_verbs() -> None:
+    """Manage API keys. A running server follows changes to the file.
+
+    \b
+    Example:
+      lockd keys add etl-agents --role runner --prefix dw/ --keys keys.jsonl
+    """
+
+
+keys_option = option("--keys", "path", type=FILE, required=True, help="The file of keys.")
+
+
+@key_verbs.command("add")
+@click.argument("label")
+@click.option("--role", type=Word("reader", "runner", "admin"), required=True)
+@click.option("--prefix", multiple=True, help="Allow only names that start with this. Repeat it for more.")
+@keys_option
+def add_key(label: str, role: str, prefix: tuple[str, ...], path: Path) -> None:
+    """Make a key and print it. Only its hash is stored, so it cannot be shown again.
+
+    \b
+    Example:
+      lockd keys add etl-agents --role runner --prefix dw/ --prefix table/ --keys keys.jsonl
+    """
+    click.echo(keys.add(path, label, role, prefix))
+
+
+@key_verbs.command("list")
+@keys_option
+def list_keys(path: Path) -> None:
+    """List the keys, oldest first.
+
+    \b
+    Example:
+      lockd keys list --keys keys.jsonl
+    """
+    rows = ((key.id, key.label, key.role, " ".join(key.prefixes) or "every name") for key in keys.read(path))
+    print_table(("ID", "LABEL", "ROLE", "PREFIXES"), rows)
+
+
+@key_verbs.command("remove")
+@click.argument("label_or_id")
+@keys_option
+def remove_keys(label_or_id: str, path: Path) -> None:
+    """Revoke one key by its id, or all with a label.
+
+    \b
+    Example:
+      lockd keys remove etl-agents --keys keys.jsonl
+    """
+    click.echo(f"Removed {text.plural(keys.remove(path, label_or_id), 'key')}.", err=True)

@@ -13,13 +13,17 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from lockd.api.address import Address, CannotListen
+from lockd.api.address import Address, CannotListen, Tls
 from lockd.api.grpc_server import GrpcServer
+from lockd.api.http_server import HttpServer
+from lockd.api.keys import Gate
+from lockd.api.methods import Api
 from lockd.engine.engine import Engine
 from lockd.feeds.runner import Runner, Sink
 from lockd.store.database import Database
+from lockd.web import pages
 from lockd_client import caller
-from lockd_client.transport import DEFAULT_ADDRESS
+from lockd_client.endpoints import DEFAULT_ADDRESS
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +32,13 @@ log = logging.getLogger(__name__)
 class Options:
     db: URL
     grpc: Address
+    http: Address
+    keys: Path | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    insecure_no_keys: bool
+    insecure_no_tls: bool
+    allowed_host: Sequence[str]
     overrun_floor: float
     alert: Sequence[str]
     alert_on: Sequence[str]
@@ -35,15 +46,14 @@ class Options:
 
 
 async def serve(options: Options) -> None:
-    address = options.grpc
-    if not address.is_loopback:
-        raise CannotListen(f"refusing to listen on {address}: beyond loopback, anyone could break a lock")
+    gate, tls = _security(options)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async with AsyncExitStack() as parts:
-        grpc_server = GrpcServer(address)
+        grpc_server = GrpcServer(options.grpc, tls)
+        http_server = HttpServer(options.http, tls, options.allowed_host)
         database = Database.open(options.db)
         parts.callback(database.close)
         engine = Engine(database, options.overrun_floor)
@@ -54,14 +64,37 @@ async def serve(options: Options) -> None:
             runner = Runner(engine, database, sink, replica)
             await runner.start()
             parts.push_async_callback(runner.stop)
-        await grpc_server.start(engine)
+        api = Api(engine, gate)
+        await http_server.start(api, pages.routes(api))
+        parts.push_async_callback(http_server.stop)
+        await grpc_server.start(api)
         parts.push_async_callback(grpc_server.stop)
         parts.callback(engine.release_held_calls)
 
         log.info("lockd is listening on %s, with its state in %s", grpc_server.address, database.label)
-        print(_what_to_type(grpc_server.address), file=sys.stderr, flush=True)
+        log.info("the dashboard and the HTTP API are at %s", http_server.url)
+        if not gate.has_keys and not tls:
+            print(_what_to_type(grpc_server.address), file=sys.stderr, flush=True)
         await stop.wait()
     log.info("lockd has stopped; its leases are kept")
+
+
+def _security(options: Options) -> tuple[Gate, Tls | None]:
+    if bool(options.tls_cert) != bool(options.tls_key):
+        raise CannotListen("give both --tls-cert and --tls-key")
+    for address in (options.grpc, options.http):
+        if not (address.is_loopback or options.keys or options.insecure_no_keys):
+            raise CannotListen(
+                f"refusing to listen on {address}: beyond loopback, anyone could break a lock. "
+                "Give --keys, or --insecure-no-keys if something else controls access"
+            )
+        if not (address.is_loopback or options.tls_cert or options.insecure_no_tls):
+            raise CannotListen(
+                f"refusing to listen on {address}: beyond loopback, API keys would travel in the clear. "
+                "Give --tls-cert and --tls-key, or --insecure-no-tls if a mesh or proxy ends TLS"
+            )
+    tls = Tls(options.tls_cert, options.tls_key) if options.tls_cert and options.tls_key else None
+    return Gate(options.keys), tls
 
 
 def _sinks(database: Database, options: Options) -> list[Sink]:

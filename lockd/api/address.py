@@ -1,7 +1,9 @@
-"""Where the server listens."""
+"""Where and how the server listens."""
 
 import ipaddress
 import socket
+import ssl
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -32,3 +34,16 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
+
+
+class Tls:
+    def __init__(self, certificate: Path, key: Path) -> None:
+        self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            # The empty password keeps an encrypted key from prompting a server that nobody is watching.
+            self.context.load_cert_chain(certificate, key, password="")
+            self.chain, self.key = certificate.read_bytes(), key.read_bytes()
+        except OSError as error:
+            raise CannotListen(
+                f"cannot use {certificate} and {key} as a PEM certificate and its key: {error}"
+            ) from None

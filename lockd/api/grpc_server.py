@@ -8,10 +8,10 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from lockd.api import methods
-from lockd.api.address import Address, CannotListen
+from lockd.api import keys
+from lockd.api.address import Address, CannotListen, Tls
+from lockd.api.methods import Api, CallFailed
 from lockd.api.session import Session
-from lockd.engine.engine import Engine
 from lockd.engine.write_loop import TICK_SECONDS
 from lockd_client import wire
 from lockd_client.proto.lockd_pb2 import SessionRequest, SessionResponse
@@ -31,25 +31,31 @@ _SHUTDOWN_GRACE_SECONDS = 3
 
 
 class GrpcServer:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, tls: Tls | None) -> None:
         """Take the port. Calls are answered only after `start`."""
         self._server = grpc.aio.server(options=_OPTIONS)
         self._sessions: set[Session] = set()
         self._health = health.aio.HealthServicer()
         try:
-            self.address = address._replace(port=self._server.add_insecure_port(str(address)))
+            if tls:
+                port = self._server.add_secure_port(
+                    str(address), grpc.ssl_server_credentials([(tls.key, tls.chain)])
+                )
+            else:
+                port = self._server.add_insecure_port(str(address))
         except RuntimeError:
             raise CannotListen(f"cannot listen on {address}: is another lockd using the port?") from None
+        self.address = address._replace(port=port)
 
-    async def start(self, engine: Engine) -> None:
-        handlers = {name: _handler(engine, name) for name in wire.REQUESTS}
-        handlers["Session"] = self._session_handler(engine)
+    async def start(self, api: Api) -> None:
+        handlers = {name: _handler(api, name) for name in wire.REQUESTS}
+        handlers["Session"] = self._session_handler(api)
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
             [wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
         )
-        self._reporting = asyncio.create_task(self._report_health(engine))
+        self._reporting = asyncio.create_task(self._report_health(api))
         await self._server.start()
 
     async def stop(self) -> None:
@@ -59,9 +65,9 @@ class GrpcServer:
             session.close()
         await self._server.stop(_SHUTDOWN_GRACE_SECONDS)
 
-    def _session_handler(self, engine: Engine) -> "grpc.RpcMethodHandler[Any, Any]":
+    def _session_handler(self, api: Api) -> "grpc.RpcMethodHandler[Any, Any]":
         async def handle(_frames: object, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
-            session = Session(engine, context)
+            session = Session(api, _secret(context), context)
             self._sessions.add(session)
             try:
                 await session.serve()
@@ -72,24 +78,29 @@ class GrpcServer:
             handle, SessionRequest.FromString, SessionResponse.SerializeToString
         )
 
-    async def _report_health(self, engine: Engine) -> None:
+    async def _report_health(self, api: Api) -> None:
         statuses = health_pb2.HealthCheckResponse
         reported = None
         while True:
-            if reported != engine.healthy:
-                reported = engine.healthy
+            if reported != (not api.engine.trouble):
+                reported = not api.engine.trouble
                 for service in ("", wire.SERVICE):
                     await self._health.set(service, statuses.SERVING if reported else statuses.NOT_SERVING)
             await asyncio.sleep(TICK_SECONDS)
 
 
-def _handler(engine: Engine, name: str) -> "grpc.RpcMethodHandler[Any, Any]":
+def _handler(api: Api, name: str) -> "grpc.RpcMethodHandler[Any, Any]":
     async def handle(request: Message, context: "grpc.aio.ServicerContext[Any, Any]") -> Message:
         try:
-            return await methods.call(engine, name, request)
-        except methods.CallFailed as failed:
+            return await api.call(name, request, _secret(context))
+        except CallFailed as failed:
             await context.abort(failed.code, str(failed))
 
     return grpc.unary_unary_rpc_method_handler(
         handle, wire.REQUESTS[name].FromString, wire.RESPONSES[name].SerializeToString
     )
+
+
+def _secret(context: "grpc.aio.ServicerContext[Any, Any]") -> str | None:
+    presented = (value for name, value in context.invocation_metadata() or () if name == "authorization")
+    return keys.bearer(str(next(presented, "")))

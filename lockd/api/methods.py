@@ -1,13 +1,16 @@
-"""Each RPC of the proto, tied to the command or query that its fields fill and the call that answers it."""
+"""Each RPC of the proto: the role that it needs, the request that its fields fill, and what answers it."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 from grpc import StatusCode
 
+from lockd.api import metrics
+from lockd.api.keys import Gate, Unauthenticated
 from lockd.engine.engine import Engine
 from lockd.engine.write_loop import Overloaded
 from lockd.rules import (
@@ -23,6 +26,7 @@ from lockd.rules import (
     steps,
     tables,
 )
+from lockd.rules.access import Request, Role, WholeServiceRequest
 from lockd.store.database import DatabaseError
 from lockd_client import wire
 
@@ -30,46 +34,49 @@ log = logging.getLogger(__name__)
 
 
 class Method(NamedTuple):
-    request: Callable[..., Any]
+    role: Role
+    request: Callable[..., Request]
     answer: Callable[[Engine, Any], Awaitable[object]] = Engine.submit
     # Its reply can be so large that encoding it on the event loop would hold up heartbeats.
     bulky: bool = False
 
 
 METHODS = {
-    "Acquire": Method(acquire.Acquire, Engine.acquire),
-    "Cancel": Method(acquire.Cancel),
-    "Heartbeat": Method(holder.Heartbeat),
-    "Complete": Method(holder.Complete),
-    "Fail": Method(holder.Fail),
-    "ForceRelease": Method(force_release.ForceRelease),
-    "Pause": Method(pauses.SetPause),
-    "Resume": Method(pauses.Resume),
-    "SetJob": Method(jobs.SetJob),
-    "GetJob": Method(jobs.GetJob, Engine.job),
-    "Drain": Method(pauses.Drain, Engine.drained),
-    "Succeeded": Method(queries.Succeeded, Engine.succeeded),
-    "StartStep": Method(steps.StartStep),
-    "EndStep": Method(steps.EndStep),
-    "Report": Method(steps.Report),
-    "AllocateTable": Method(tables.AllocateTable),
-    "ReleaseTables": Method(tables.ReleaseTables),
-    "ListTables": Method(tables.ListTables, Engine.tables, bulky=True),
-    "GetRun": Method(queries.GetRun, Engine.run_detail, bulky=True),
-    "Export": Method(archive.Export, Engine.export, bulky=True),
-    "Purge": Method(archive.Purge),
-    "ListFeeds": Method(object, Engine.feeds),
-    "ForgetFeed": Method(feeds.ForgetFeed),
-    "Check": Method(queries.Check, Engine.check),
-    "FindRun": Method(queries.FindRun, Engine.find_run),
-    "Status": Method(queries.Status, Engine.status, bulky=True),
-    "History": Method(queries.History, Engine.history, bulky=True),
-    "Watch": Method(queries.Watch, Engine.watch),
+    "Check": Method(Role.READER, queries.Check, Engine.check),
+    "Succeeded": Method(Role.READER, queries.Succeeded, Engine.succeeded),
+    "Drain": Method(Role.READER, pauses.Drain, Engine.drained, bulky=True),
+    "FindRun": Method(Role.READER, queries.FindRun, Engine.find_run),
+    "Status": Method(Role.READER, queries.Status, Engine.status, bulky=True),
+    "History": Method(Role.READER, queries.History, Engine.history, bulky=True),
+    "GetRun": Method(Role.READER, queries.GetRun, Engine.run_detail, bulky=True),
+    "Watch": Method(Role.READER, queries.Watch, Engine.watch),
+    "GetJob": Method(Role.READER, jobs.GetJob, Engine.job),
+    "ListTables": Method(Role.READER, tables.ListTables, Engine.tables, bulky=True),
+    "ListFeeds": Method(Role.READER, WholeServiceRequest, Engine.feeds),
+    "Acquire": Method(Role.RUNNER, acquire.Acquire, Engine.acquire),
+    "Cancel": Method(Role.RUNNER, acquire.Cancel),
+    "Heartbeat": Method(Role.RUNNER, holder.Heartbeat),
+    "Complete": Method(Role.RUNNER, holder.Complete),
+    "Fail": Method(Role.RUNNER, holder.Fail),
+    "StartStep": Method(Role.RUNNER, steps.StartStep),
+    "EndStep": Method(Role.RUNNER, steps.EndStep),
+    "Report": Method(Role.RUNNER, steps.Report),
+    "AllocateTable": Method(Role.RUNNER, tables.AllocateTable),
+    "ReleaseTables": Method(Role.RUNNER, tables.ReleaseTables),
+    "ForceRelease": Method(Role.ADMIN, force_release.ForceRelease),
+    "Pause": Method(Role.ADMIN, pauses.SetPause),
+    "Resume": Method(Role.ADMIN, pauses.Resume),
+    "SetJob": Method(Role.ADMIN, jobs.SetJob),
+    "Export": Method(Role.ADMIN, archive.Export, Engine.export, bulky=True),
+    "Purge": Method(Role.ADMIN, archive.Purge),
+    "ForgetFeed": Method(Role.ADMIN, feeds.ForgetFeed),
 }
 
 _CODES: dict[type[Exception], StatusCode] = {
     errors.Invalid: StatusCode.INVALID_ARGUMENT,
     wire.Unrepresentable: StatusCode.INVALID_ARGUMENT,
+    Unauthenticated: StatusCode.UNAUTHENTICATED,
+    errors.NotPermitted: StatusCode.PERMISSION_DENIED,
     errors.NotHeld: StatusCode.FAILED_PRECONDITION,
     errors.QueueFull: StatusCode.RESOURCE_EXHAUSTED,
     errors.TryAgain: StatusCode.UNAVAILABLE,
@@ -83,18 +90,46 @@ class CallFailed(Exception):
         super().__init__(message)
         self.code = code
 
+    @classmethod
+    def of(cls, error: Exception) -> "CallFailed":
+        """This is the only place where errors become status codes."""
+        if isinstance(error, CallFailed):
+            return error
+        if code := _CODES.get(type(error)):
+            return cls(code, str(error))
+        # The text of an unforeseen error could hold anything, so it stays in the log.
+        log.error("a call failed", exc_info=error)
+        return cls(StatusCode.INTERNAL, "lockd failed on this call; its log has the details")
 
-async def call(engine: Engine, name: str, request: Message) -> Message:
-    """Answer one call. This is the only place where errors become status codes."""
-    method = METHODS[name]
-    try:
-        reply = await method.answer(engine, method.request(**wire.read(request)))
-        if method.bulky:
+
+@dataclass
+class Api:
+    """What every transport calls, so that all have the same rules, errors and access control."""
+
+    engine: Engine
+    gate: Gate
+
+    async def call(self, name: str, request: Message, secret: str | None) -> Message:
+        try:
+            reply = await self.answer(name, wire.read(request), secret)
+        except wire.Unrepresentable as error:
+            raise CallFailed.of(error) from None
+        if METHODS[name].bulky:
             return await asyncio.to_thread(wire.write, wire.RESPONSES[name], reply)
         return wire.write(wire.RESPONSES[name], reply)
-    except Exception as error:
-        if code := _CODES.get(type(error)):
-            raise CallFailed(code, str(error)) from None
-        # The text of an unforeseen error could hold anything, so it stays in the log.
-        log.exception("%s failed", name)
-        raise CallFailed(StatusCode.INTERNAL, "lockd failed on this call; its log has the details") from None
+
+    async def answer(self, name: str, fields: dict[str, Any], secret: str | None) -> Any:
+        """Return the rules' own record, for a caller in this process."""
+        method = METHODS[name]
+        try:
+            access = self.gate.identify(secret)
+            access.require_role(method.role)
+            request = method.request(**fields)
+            request.admit(access)
+            reply = await method.answer(self.engine, request)
+        except Exception as error:
+            failed = CallFailed.of(error)
+            metrics.calls[name, failed.code.name] += 1
+            raise failed from None
+        metrics.calls[name, "OK"] += 1
+        return reply

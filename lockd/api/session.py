@@ -7,7 +7,6 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from lockd.api import methods
-from lockd.engine.engine import Engine
 from lockd_client import wire
 from lockd_client.proto.lockd_pb2 import Call, Result, SessionResponse
 
@@ -16,8 +15,11 @@ _OPEN_CALLS = 20_000
 
 
 class Session:
-    def __init__(self, engine: Engine, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
-        self._engine = engine
+    def __init__(
+        self, api: methods.Api, secret: str | None, context: "grpc.aio.ServicerContext[Any, Any]"
+    ) -> None:
+        self._api = api
+        self._secret = secret
         self._context = context
         self._tasks: set[asyncio.Task[None]] = set()
         self._results: list[Result] = []
@@ -64,7 +66,7 @@ class Session:
                 raise methods.CallFailed(
                     grpc.StatusCode.INVALID_ARGUMENT, "the request is malformed"
                 ) from None
-            response = await methods.call(self._engine, call.method, request)
+            response = await self._api.call(call.method, request, self._secret)
             self._results.append(Result(id=call.id, response=response.SerializeToString()))
         except methods.CallFailed as failed:
             self._results.append(Result(id=call.id, code=failed.code.value[0], message=str(failed)))

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 from lockd.rules import batch, limits
 from lockd.rules.clock import LeaseClock
-from lockd.rules.model import Run
+from lockd.rules.model import Event, Run
 from lockd.rules.turn import Command, Needs, Turn
 from lockd.store.database import Database, DatabaseError, explain
 from lockd.store.writer import Writer
@@ -30,6 +30,7 @@ class Committed:
     # The runs that changed, here or on another replica. None means that anything may have.
     changed: list[Run] | None = field(default_factory=list)
     last_event: int | None = None
+    events: Sequence[Event] = ()
     failure: Exception | None = None
 
 
@@ -89,4 +90,4 @@ class Committer:
             changed = None
         else:
             changed = [*transaction.caught_up, *turn.changed.values()]
-        return Committed(replies, changed, turn.counters.last_event)
+        return Committed(replies, changed, turn.counters.last_event, turn.events)

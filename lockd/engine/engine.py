@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from lockd.engine.bell import Bell
 from lockd.engine.committer import Committed, Committer, wall_time
-from lockd.engine.write_loop import WriteLoop
+from lockd.engine.write_loop import Totals, WriteLoop
 from lockd.rules import jobs
 from lockd.rules.acquire import Acquire, Acquired, Answer
 from lockd.rules.archive import Export, Exported
@@ -57,8 +57,17 @@ class Engine:
         self._write_loop = WriteLoop(Committer(database, overrun_floor_seconds), self._announce)
 
     @property
-    def healthy(self) -> bool:
-        return self._write_loop.failure is None and not self._stopping
+    def trouble(self) -> str | None:
+        """Why this replica should be sent no calls, if there is a reason."""
+        return "it is shutting down" if self._stopping else self._write_loop.trouble
+
+    @property
+    def totals(self) -> Totals:
+        return self._write_loop.totals
+
+    @property
+    def backlog(self) -> int:
+        return self._write_loop.backlog
 
     def release_held_calls(self) -> None:
         """Answer every held call now, and hold no more."""
@@ -110,6 +119,7 @@ class Engine:
 
     async def run_detail(self, query: GetRun) -> RunDetail:
         for detail in await self.read(details.run_details, [query.run_id], wall_time()):
+            query.access.require_name(detail.run.name_key)
             return detail
         raise Invalid(f"there is no run {query.run_id}; it may have been archived")
 

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import threading
-from collections import deque
+import time
+from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from lockd.engine.committer import Committed, Committer
@@ -16,11 +18,19 @@ log = logging.getLogger(__name__)
 # Well inside one step of the lease clock, so that the clock keeps up with real time.
 TICK_SECONDS = limits.CLOCK_STEP_SECONDS / 2
 BATCH_SIZE = 500
+STUCK_SECONDS = 3
 BACKLOG = 20_000
 
 
 class Overloaded(Exception):
     """The command was not taken. It is safe to send again."""
+
+
+@dataclass
+class Totals:
+    commits: int = 0
+    commit_seconds: float = 0
+    events: Counter[str] = field(default_factory=Counter)
 
 
 class WriteLoop:
@@ -31,10 +41,21 @@ class WriteLoop:
         self._pending: deque[tuple[Command[Any], asyncio.Future[Any]]] = deque()
         self._arrival = threading.Event()
         self._stopping = False
-        self.failure: str | None = None
+        self._failure: str | None = None
+        self._delivered_at = time.monotonic()
+        self.totals = Totals()
         self._thread = threading.Thread(target=self._run, name="write-loop", daemon=True)
         self._thread.start()
         self._tick()
+
+    @property
+    def backlog(self) -> int:
+        return len(self._pending)
+
+    @property
+    def trouble(self) -> str | None:
+        stuck = time.monotonic() - self._delivered_at > STUCK_SECONDS
+        return self._failure or ("lockd's database is not answering" if stuck else None)
 
     def submit(self, command: Command[Reply]) -> asyncio.Future[Reply]:
         """Return the command's reply, which is ready only once it is committed."""
@@ -59,12 +80,17 @@ class WriteLoop:
         while not self._stopping:
             self._arrival.clear()
             taken = [self._pending.popleft() for _ in range(min(len(self._pending), BATCH_SIZE))]
+            began = time.monotonic()
             committed = self._committer.commit([command for command, _ in taken])
+            self.totals.commit_seconds += time.monotonic() - began
+            self.totals.commits += 1
             self._event_loop.call_soon_threadsafe(self._deliver, [reply for _, reply in taken], committed)
             if not self._pending and not self._stopping:
                 self._arrival.wait()
 
     def _deliver(self, futures: list[asyncio.Future[Any]], committed: Committed) -> None:
+        self._delivered_at = time.monotonic()
+        self.totals.events.update(event.kind for event in committed.events)
         # Listeners hear of the commit even if the caller has hung up.
         self._on_commit(committed)
         for future, reply in zip(futures, committed.replies, strict=True):
@@ -75,6 +101,6 @@ class WriteLoop:
             else:
                 future.set_result(reply)
         failure = str(committed.failure) if committed.failure else None
-        if failure != self.failure:
+        if failure != self._failure:
             log.warning(failure or "the database is taking writes again")
-            self.failure = failure
+            self._failure = failure

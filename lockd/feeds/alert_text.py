@@ -45,7 +45,10 @@ def compose(event: Event, run: Run | None) -> Alert:
     name = shlex.quote(event.name)
     lines = [event.description, "", f"Name: {event.name}", f"At: {event.at:%Y-%m-%d %H:%M:%S} UTC"]
     if run:
-        lines += [f"Run: {run.id}, GUID {run.guid}", f"Started by: {wording.caller(run.user, run.host)}"]
+        lines += [
+            f"Run: {run.id}, GUID {run.guid}",
+            f"Started by: {wording.caller(run.user, run.host, run.key_label)}",
+        ]
         lines += [f"Errors in this run: {run.errors}"] * bool(run.errors)
     commands = {
         "show": f"lockctl show {event.run_id}",

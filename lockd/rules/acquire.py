@@ -88,6 +88,8 @@ class Acquire(Command[Acquired]):
         if self.request_id in turn.past.requests:
             return self._repeat(turn)
         last = None if self.supervised else turn.last_run(self.name_key, self.guid_key)
+        if last and last.state is not State.ENDED:
+            self.access.require_own(last)
         if last and self.attempt < last.attempt:
             raise NotHeld(
                 f"attempt {self.attempt} is out of date: {wording.label(last)} is attempt {last.attempt}"
@@ -95,6 +97,8 @@ class Acquire(Command[Acquired]):
         if last and last.state is not State.ENDED and self.attempt == last.attempt:
             return self._join(turn, last)
         wanted = self._with_inherited(last)
+        for claim in wanted.claims:
+            self.access.require_name(claim.key)
         if wanted.once and (success := turn.get(Success, wanted.claims[-1].key)):
             return _refused(turn, transitions.skip(turn, self._new_run(turn, wanted), success))
         if last and last.state is not State.ENDED:
@@ -131,6 +135,7 @@ class Acquire(Command[Acquired]):
             raise NotHeld("this request was cancelled")
         if (run.name_key, run.guid_key) != (self.name_key, self.guid_key):
             raise Invalid("this request_id was used for another name or GUID")
+        self.access.require_own(run)
         if run.state is State.WAITING:
             run = transitions.keep_waiting(turn, run, self.wait_seconds)
         if run.state is State.WAITING:
@@ -177,6 +182,7 @@ class Acquire(Command[Acquired]):
             claims=wanted.claims,
             once=wanted.once,
             max_errors=self.max_errors,
+            key_label=self.access.label,
             params=self.params,
             user=self.user,
             host=self.host,
@@ -218,6 +224,8 @@ class Cancel(Command[Cancelled]):
             # The Acquire may still be on its way, and must then find itself cancelled.
             turn.remember(self.request_id)
         run = turn.run_of_request(self.request_id)
+        if run:
+            self.access.require_own(run)
         if run is None or run.state is State.ENDED:
             return Cancelled(run)
         if run.joined or (run.state is State.RUNNING and not run.supervised):

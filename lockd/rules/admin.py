@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lockd.rules import limits, text, wording
+from lockd.rules import text, wording
 from lockd.rules.ledger import Ledger
 from lockd.rules.turn import Command, Needs, Reply, Turn
 
@@ -17,7 +17,10 @@ class AdminCommand(Command[Reply]):
     def __post_init__(self) -> None:
         self.name, self.name_key = text.identifier("name", self.name)
         self.request_id = text.request_id(self.request_id)
-        self.admin = text.note(wording.caller(self.user, self.host), limits.NAME_CHARACTERS)
+
+    @property
+    def admin(self) -> str:
+        return wording.caller(self.user, self.host, self.access.label)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         needs.requests.add(self.request_id)

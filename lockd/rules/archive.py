@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lockd.rules import limits, text, wording
+from lockd.rules.access import WholeServiceRequest
 from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
 from lockd.rules.queries import RunDetail
@@ -21,7 +22,7 @@ class Exported(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Export:
+class Export(WholeServiceRequest):
     older_than_seconds: float = 0
     ended_before: datetime | None = None
     after_id: int = 0
@@ -35,7 +36,7 @@ class Purged(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Purge(Command[Purged]):
+class Purge(WholeServiceRequest, Command[Purged]):
     request_id: str = ""
     run_ids: Sequence[int] = ()
     user: str = ""
@@ -56,5 +57,5 @@ class Purge(Command[Purged]):
         if self.request_id not in turn.past.requests:
             turn.remember(self.request_id)
             turn.purged.update(self.run_ids)
-            turn.note("archived", f"{message} by {text.note(wording.caller(self.user, self.host))}")
+            turn.note("archived", f"{message} by {wording.caller(self.user, self.host, self.access.label)}")
         return Purged(message)

@@ -13,6 +13,10 @@ class NotHeld(Rejection):
     """The lease is lost, or was never held."""
 
 
+class NotPermitted(Rejection):
+    """The caller's API key does not allow this."""
+
+
 class QueueFull(Rejection):
     """The name has as many waiters as it may have."""
 

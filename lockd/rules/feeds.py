@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lockd.rules.access import WholeServiceRequest
 from lockd.rules.admin import AdminCommand
 from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
@@ -42,7 +43,7 @@ class Forgotten(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class ForgetFeed(AdminCommand[Forgotten]):
+class ForgetFeed(WholeServiceRequest, AdminCommand[Forgotten]):
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         super().declare(needs, ledger)
         needs.want(Feed, self.name_key)

@@ -25,7 +25,7 @@ class ForceRelease(AdminCommand[Released]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.detail = f"Force-released by {self.admin}: {text.reason(self.reason)}"
+        self.reason = text.reason(self.reason)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         super().declare(needs, ledger)
@@ -35,6 +35,7 @@ class ForceRelease(AdminCommand[Released]):
         run = turn.run(self.run_id)
         if run is None or all(claim.key != self.name_key for claim in run.claims):
             raise NotHeld(f"{self.name} has no run {self.run_id}")
+        self.access.require_own(run)
         if self.request_id not in turn.past.requests:
             run = self._release(turn, run)
         if run.state is State.ENDED:
@@ -51,6 +52,7 @@ class ForceRelease(AdminCommand[Released]):
         if run.state is State.ENDED:
             raise NotHeld(f"nothing changed: {wording.ended(run)}")
         turn.remember(self.request_id, run)
+        detail = f"Force-released by {self.admin}: {self.reason}"
         if run.state is State.RUNNING and run.supervised and not run.stale and not self.now:
-            return transitions.ask_to_stop(turn, run, self.detail)
-        return transitions.end(turn, run._replace(stop_reason=self.detail), Outcome.FORCE_RELEASED)
+            return transitions.ask_to_stop(turn, run, detail)
+        return transitions.end(turn, run._replace(stop_reason=detail), Outcome.FORCE_RELEASED)

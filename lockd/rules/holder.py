@@ -39,6 +39,8 @@ class HolderCommand(Command[Reply]):
             run = turn.run_with_token(self.name_key, self.guid_key, self.token)
         if run is None:
             raise NotHeld(self._why_not_found(turn))
+        if run.state is not State.ENDED:
+            self.access.require_own(run)
         if attempt not in (None, run.attempt):
             raise NotHeld(f"{wording.label(run)} is attempt {run.attempt}, not attempt {attempt}")
         return run
@@ -101,6 +103,8 @@ class _Ending(HolderCommand[Ended]):
             raise NotHeld(f"{self.name} had no such run when this request first arrived")
         if (run.name_key, run.guid_key) != (self.name_key, self.guid_key):
             raise Invalid("this request_id was used for another name or GUID")
+        if run.state is not State.ENDED:
+            self.access.require_own(run)
         return run
 
     def _end(self, turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:

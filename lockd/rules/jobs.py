@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lockd.rules import limits, overrun, text
+from lockd.rules.access import Request
 from lockd.rules.admin import AdminCommand
 from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
@@ -96,7 +97,7 @@ class SetJob(AdminCommand[JobSettings]):
 
 
 @dataclass(kw_only=True)
-class GetJob:
+class GetJob(Request):
     name: str = ""
 
     def __post_init__(self) -> None:

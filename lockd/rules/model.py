@@ -123,6 +123,7 @@ class Run(NamedTuple):
     # The job's variables as they were at the start. Secrets are masked once the run has ended.
     raw_vars: dict[str, str] = {}  # noqa: RUF012 (never changed in place)
     imported: bool = False
+    key_label: str | None = None
 
     @property
     def vars(self) -> dict[str, str]:

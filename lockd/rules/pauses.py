@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from lockd.rules import limits, text, wording
+from lockd.rules.access import Request
 from lockd.rules.admin import AdminCommand
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Pause, Run, covers
@@ -81,7 +82,7 @@ class Holders(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Drain:
+class Drain(Request):
     name: str = ""
     prefix: bool = False
     poll_seconds: float = 0

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lockd.rules import claims, limits, queue, text, wording
+from lockd.rules.access import Request
 from lockd.rules.errors import Invalid, NotHeld
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Blocker, Claim, Event, Job, Letter, Pause, Run, State, covers
@@ -22,7 +23,7 @@ class Availability(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Check:
+class Check(Request):
     name: str = ""
     poll_seconds: float = 0
 
@@ -41,7 +42,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Succeeded:
+class Succeeded(Request):
     name: str = ""
     once: str = ""
     poll_seconds: float = 0
@@ -61,7 +62,7 @@ class Found(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class FindRun:
+class FindRun(Request):
     name: str = ""
     guid: str = ""
 
@@ -77,11 +78,18 @@ class FindRun:
 
 
 @dataclass(kw_only=True)
-class _OneNameOrAll:
+class _OneNameOrAll(Request):
     name: str | None = None
 
     def __post_init__(self) -> None:
         self.name_key = None if self.name is None else text.identifier("name", self.name)[1]
+
+    def _concerns(self, key: str, is_prefix: bool = False) -> bool:
+        if self.name_key is not None:
+            return covers(key, is_prefix, self.name_key)
+        return self.access.sees(key) or (
+            is_prefix and any(each.startswith(key) for each in self.access.prefixes)
+        )
 
 
 class Waiter(NamedTuple):
@@ -104,7 +112,8 @@ class Status(_OneNameOrAll):
         runs = [
             run
             for run in ledger.runs.values()
-            if self.name_key is None or any(claim.key == self.name_key for claim in run.claims)
+            if self.access.sees(run.name_key)
+            and (self.name_key is None or any(claim.key == self.name_key for claim in run.claims))
         ]
         waiters = [
             Waiter(run, 1, [])
@@ -114,15 +123,9 @@ class Status(_OneNameOrAll):
             if run.state is not State.RUNNING
         ]
         pauses = [
-            pause
-            for pause in ledger.settings.pauses.values()
-            if self.name_key is None or pause.covers(self.name_key)
+            pause for pause in ledger.settings.pauses.values() if self._concerns(pause.name_key, pause.prefix)
         ]
-        missed = [
-            job
-            for job in ledger.settings.jobs.values()
-            if job.missed and self.name_key in (None, job.name_key)
-        ]
+        missed = [job for job in ledger.settings.jobs.values() if job.missed and self._concerns(job.name_key)]
         return Snapshot([run for run in runs if run.state is State.RUNNING], waiters, pauses, missed, now)
 
 
@@ -174,7 +177,7 @@ class RunDetail(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class GetRun:
+class GetRun(Request):
     run_id: int = 0
 
 
@@ -200,6 +203,7 @@ class Watch(_OneNameOrAll):
     poll_seconds: float = 0
 
     def wants(self, event: Event) -> bool:
-        return self.name_key is None or any(
-            covers(key, event.prefix, self.name_key) for key in event.name_keys
-        )
+        if not event.name_keys:
+            return self.name_key is None and not self.access.prefixes
+        own_name_is_seen = event.run_id is None or self.access.sees(event.name_keys[0])
+        return own_name_is_seen and any(self._concerns(key, event.prefix) for key in event.name_keys)

@@ -123,6 +123,7 @@ class Report(_StepCommand):
     errors: int | None = None
     error_log: str = ""
     max_errors: int | None = None
+    log_trouble: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -145,6 +146,8 @@ class Report(_StepCommand):
         return turn.put(run)
 
     def _excess(self, turn: Turn, run: Run) -> str | None:
+        if self.log_trouble:
+            return text.note(self.log_trouble)
         step = self._record(turn, run) if self.step else None
         for counted, allowed in ((step or run, self.max_errors), (run, run.max_errors)):
             if allowed is not None and (errors := counted.errors or 0) > allowed:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from lockd.rules import limits, table_names, text
+from lockd.rules.access import Access, Request
 from lockd.rules.errors import Invalid, TryAgain
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Letter, Run
@@ -52,6 +53,11 @@ class AllocateTable(WorkCommand[Allocated]):
         who = (self.name_key, self.guid_key, scope_key, session_key, None if session_key else self.request_id)
         what = (TAG,) if self.tag else (self.kind, target_key, self.dialect, limit, self.prefix.lower())
         self._order_key = hashlib.sha256(ascii((*who, *what)).encode()).hexdigest()
+
+    def admit(self, access: Access) -> None:
+        super().admit(access)
+        if self.scope:
+            access.require_name(text.fold(self.scope))
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         needs.want(TableOrder, self._order_key)
@@ -130,6 +136,9 @@ class ReleaseTables(Command[TablesReleased]):
                 f"lockd never gave out {', '.join(unknown[:10])}, so nothing was released. "
                 "In a shell, a name with $ needs single quotes"
             )
+        for table in filter(None, found.values()):
+            if owner := _owner_key(table):
+                self.access.require_name(owner)
         if self.request_id not in turn.past.requests:
             turn.remember(self.request_id)
             for table in filter(None, found.values()):
@@ -168,7 +177,7 @@ class Tables(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class ListTables:
+class ListTables(Request):
     orphans: bool = False
     older_than_seconds: float = 86400
     page_token: str = ""
@@ -184,7 +193,7 @@ class ListTables:
         return Tables(tables, page[-1].table.key if len(page) == limits.PAGE_SIZE else None, now)
 
     def listed(self, owned: Iterable[Owned], now: datetime) -> list[ListedTable]:
-        return [self._listed(each, now) for each in owned]
+        return [self._listed(each, now) for each in owned if self.access.sees(_owner_key(each.table))]
 
     def _listed(self, owned: Owned, now: datetime) -> ListedTable:
         table = owned.table
@@ -195,6 +204,11 @@ class ListTables:
             keep_reason=_keep_reason(owned),
             drop_sql=None if table.kind == TAG else table_names.DIALECTS[table.dialect].drop_sql(table.name),
         )
+
+
+def _owner_key(table: WorkTable) -> str:
+    """A key's prefixes apply to scopes as they do to names."""
+    return table.job_key or text.fold(table.scope or "")
 
 
 def _keep_reason(owned: Owned) -> str | None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Generic, TypeVar, cast
 
 from lockd.rules import limits
+from lockd.rules.access import Request
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Event, Job, Outcome, Pause, Run
 from lockd.rules.records import Kind, Record
@@ -170,7 +171,7 @@ class Turn:
         ]
 
 
-class Command(ABC, Generic[Reply]):
+class Command(Request, ABC, Generic[Reply]):
     """A request to change something. Building one checks its input."""
 
     @abstractmethod

@@ -4,13 +4,16 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
+from lockd.rules import limits, text
 from lockd.rules.model import Blocker, Pause, Run, State
 from lockd.rules.queue import BLOCKERS_NAMED
 from lockd_client.durations import format_age
 
 
-def caller(user: str, host: str) -> str:
-    return "@".join(filter(None, (user, host))) or "an unnamed caller"
+def caller(user: str, host: str, key_label: str | None = None) -> str:
+    """Return who the caller says it is, then the label of the key that it proved."""
+    claimed = text.note("@".join(filter(None, (user, host))), limits.NAME_CHARACTERS) or "an unnamed caller"
+    return f"{claimed} [key {key_label}]" if key_label else claimed
 
 
 def label(run: Run) -> str:

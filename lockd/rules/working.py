@@ -49,5 +49,6 @@ class WorkCommand(Command[Reply]):
             raise Invalid(
                 f"{wording.label(runs[0])} and run {runs[1].id} have the same GUID, so give the token"
             )
+        self.access.require_own(runs[0])
         # For a plan of separate steps, any word from it breaks the silence.
         return runs[0] if runs[0].supervised else transitions.renew(turn, runs[0])

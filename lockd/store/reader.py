@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, literal, or_, select, tuple_
 
 from lockd.rules import limits
+from lockd.rules.access import Access
 from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Event, Run
+from lockd.rules.model import Event, Run, State
 from lockd.rules.queries import Events, History, Page, Watch
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings
 from lockd.store.schema import UtcTime, claims, clock, events, runs
@@ -29,6 +30,31 @@ def live(connection: Connection, name_keys: str | Collection[str] | None) -> Led
     return Ledger(fetch_runs(connection, query), fetch_settings(connection))
 
 
+def visible(access: Access) -> ColumnElement[bool]:
+    """Keep the runs whose names the caller's key may see."""
+    return or_(*(runs.c.name_key.startswith(prefix, autoescape=True) for prefix in access.prefixes or [""]))
+
+
+def counts(connection: Connection) -> dict[str, int]:
+    is_running = runs.c.state == State.RUNNING.value
+    conditions = {
+        "running": is_running,
+        "waiting": ~is_running,
+        "stale": runs.c.stale,
+        "overrunning": runs.c.overrun,
+    }
+    of_live_runs = select(
+        *(func.count().filter(condition).label(name) for name, condition in conditions.items())
+    )
+    found = connection.execute(of_live_runs.where(runs.c.id.in_(select(claims.c.run_id)))).one()._asdict()
+    settings = fetch_settings(connection)
+    return {
+        **found,
+        "pauses": len(settings.pauses),
+        "missed": sum(job.missed for job in settings.jobs.values()),
+    }
+
+
 def last_finished(connection: Connection, run_ids: Collection[int] | None) -> list[Run]:
     """Return those runs, or else the last finished run of each recently used name. The oldest is first."""
     if run_ids is None:
@@ -48,6 +74,8 @@ def history(connection: Connection, wanted: History) -> Page:
     query = ALL_RUNS.where(runs.c.started_at.is_not(None))
     if wanted.name_key is not None:
         query = query.where(runs.c.name_key == wanted.name_key)
+    if wanted.name_key is None and wanted.access.prefixes:
+        query = query.where(visible(wanted.access))
     if wanted.statuses:
         query = query.where(runs.c.status.in_(wanted.statuses))
     if wanted.since:

@@ -109,6 +109,7 @@ runs = Table(
     Column("too_many_errors", Text),
     Column("raw_vars", JSON, nullable=False),
     Column("imported", Boolean, nullable=False),
+    Column("key_label", Text),
     Index("lockd_runs_by_revision", "revision"),
     Index("lockd_runs_by_guid", "name_key", "guid_key", "id"),
     Index("lockd_runs_by_name", "name_key", "started_at", "id"),

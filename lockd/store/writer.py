@@ -35,7 +35,7 @@ _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
 _FIXED_AT_REQUEST = (
     *("id", "name", "name_key", "guid", "guid_key", "attempt", "once", "params"),
-    *("user", "host", "pid", "supervised", "requested_at", "max_errors", "imported"),
+    *("user", "host", "pid", "supervised", "requested_at", "max_errors", "imported", "key_label"),
 )
 _CHANGING = [field for field in Run._fields if field not in _FIXED_AT_REQUEST]
 _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))

@@ -15,7 +15,7 @@ BIN = Path(sys.executable).parent
 
 def environment(**extra):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("LOCKD_")}
-    return {**inherited, "PATH": f"{BIN}:{os.environ['PATH']}", **extra}
+    return {**inherited, "LOCKD_HTTP": "127.0.0.1:0", "PATH": f"{BIN}:{os.environ['PATH']}", **extra}
 
 
 def sql(url, statement, **values):
@@ -25,7 +25,7 @@ def sql(url, statement, **values):
 
 
 class Server:
-    """A `lockd serve` process that keeps its port over restarts."""
+    """A `lockd serve` process that keeps its ports over restarts."""
 
     def __init__(self, folder, db, *options, env=None):
         self.db = db
@@ -33,9 +33,11 @@ class Server:
         self.env = env or {}
         self.log_file = folder / f"lockd-{id(self)}.log"
         self.address = "127.0.0.1:0"
+        self.url = "http://127.0.0.1:0"
 
     def launch(self):
-        command = [BIN / "lockd", "serve", "--db", self.db, "--grpc", self.address, *self.options]
+        ports = ["--grpc", self.address, "--http", self.url.partition("://")[2]]
+        command = [BIN / "lockd", "serve", "--db", self.db, *ports, *self.options]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(**self.env))
         return self
@@ -43,9 +45,9 @@ class Server:
     def await_ready(self):
         def listening():
             assert self.process.poll() is None, self.log()
-            return re.search(r"listening on (\S+),", self.log())
+            return re.search(r"listening on (\S+),.*\n.* are at (\S+)\n", self.log())
 
-        self.address = until(listening, 60)[1]
+        self.address, self.url = until(listening, 60).groups()
         return self
 
     def start(self):

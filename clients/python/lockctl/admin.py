@@ -8,7 +8,7 @@ import click
 
 from lockctl import exits, options
 from lockctl.output import print_json, print_table, say
-from lockd_client import Busy, Client, Run
+from lockd_client import Busy, Client, Rival, Run
 from lockd_client.names import fold
 
 
@@ -100,5 +100,5 @@ def feeds(forget: str | None, as_json: bool) -> None:
         print_table(("FEED", "UNREAD EVENTS"), ((feed.name, feed.unread) for feed in Client().feeds()))
 
 
-def _listed(runs: Sequence[Run]) -> str:
+def _listed(runs: Sequence[Run | Rival]) -> str:
     return ", ".join(f"run {run.id} of {run.name}{' (stale)' * run.stale}" for run in runs)

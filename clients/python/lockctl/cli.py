@@ -57,6 +57,8 @@ class _Verbs(click.Group):
 def lockctl() -> None:
     """Guard jobs with leases from lockd, which is found at LOCKD_ADDR (default 127.0.0.1:7420).
 
+    If lockd has API keys, put yours in LOCKD_API_KEY, or name its file in LOCKD_API_KEY_FILE.
+
     \b
     Example:
       lockctl run dw/nightly -- ./load.sh
@@ -65,4 +67,5 @@ def lockctl() -> None:
     Exit codes:
       2 bad usage or input    65 too many rejected rows    69 lockd unreachable
       73 already done         75 busy or paused            76 lease lost or not held
+      77 not permitted
     """

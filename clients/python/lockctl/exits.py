@@ -1,6 +1,15 @@
 """Exit codes. Scripts depend on them; docs/reference.md lists them."""
 
-from lockd_client import AlreadyDone, Busy, InvalidInput, LeaseLost, LockdError, TooManyErrors, Unavailable
+from lockd_client import (
+    AlreadyDone,
+    Busy,
+    InvalidInput,
+    LeaseLost,
+    LockdError,
+    NotPermitted,
+    TooManyErrors,
+    Unavailable,
+)
 
 USAGE = 2
 REJECTED = 65
@@ -8,6 +17,7 @@ UNREACHABLE = 69
 ALREADY_DONE = 73
 BUSY = 75
 LOST = 76
+NOT_PERMITTED = 77
 CANNOT_START = 126
 
 _OF_ERROR: dict[type[LockdError], int] = {
@@ -16,6 +26,7 @@ _OF_ERROR: dict[type[LockdError], int] = {
     Unavailable: UNREACHABLE,
     AlreadyDone: ALREADY_DONE,
     Busy: BUSY,
+    NotPermitted: NOT_PERMITTED,
     LeaseLost: LOST,
 }
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 import click
 
@@ -22,15 +22,21 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    click.echo(table(headings, rows))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [headings, *(["-" if cell is None or cell == "" else str(cell) for cell in row] for row in rows)]
     widths = [max(_width(line[column]) for line in lines) for column in range(len(headings))]
-    for line in lines:
-        cells = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
-        click.echo("  ".join(cells).rstrip())
+    padded = (
+        (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        for line in lines
+    )
+    return "\n".join("  ".join(cells).rstrip() for cells in padded)
 
 
-def local_time(moment: datetime | None) -> str | None:
-    return moment.astimezone().isoformat(sep=" ", timespec="seconds") if moment else None
+def local_time(moment: datetime | None, zone: tzinfo | None = None) -> str | None:
+    return moment.astimezone(zone).isoformat(sep=" ", timespec="seconds") if moment else None
 
 
 def age(start: datetime | None, end: datetime | None) -> str | None:
@@ -42,7 +48,7 @@ def length(seconds: float | None) -> str | None:
 
 
 def caller_of(run: Run) -> str:
-    return "@".join(filter(None, (run.user, run.host)))
+    return "@".join(filter(None, (run.user, run.host))) + f" [key {run.key_label}]" * bool(run.key_label)
 
 
 def _width(text: str) -> int:

@@ -1,13 +1,12 @@
 """Verbs that look at the present."""
 
 import sys
-from datetime import datetime
 
 import click
 
-from lockctl import exits, options
-from lockctl.output import age, caller_of, length, local_time, print_json, print_table, say
-from lockd_client import Client, Run, Status, Waiter
+from lockctl import exits, options, status_view
+from lockctl.output import local_time, print_json, say
+from lockd_client import Client
 
 
 @click.command()
@@ -64,28 +63,7 @@ def status(name: str | None, as_json: bool) -> None:
       lockctl status dw/nightly --json
     """
     found = Client().status(name)
-    if as_json:
-        print_json({**vars(found), "waiters": [_flat(waiter) for waiter in found.waiters]})
-        return
-    if found.runs:
-        _print_running(found)
-    else:
-        click.echo("Nothing is running.")
-    if found.waiters:
-        click.echo()
-        _print_waiters(found)
-    if found.pauses:
-        click.echo()
-        _print_pauses(found)
-    if found.missed:
-        click.echo()
-        print_table(
-            ("MISSED", "EXPECTED EVERY", "LAST SUCCESS"),
-            (
-                (job.name, length(job.expect_every_seconds), local_time(job.last_success_at))
-                for job in found.missed
-            ),
-        )
+    click.echo(status_view.as_json(found) if as_json else status_view.as_text(found))
 
 
 @click.command()
@@ -109,78 +87,3 @@ def watch(name: str | None, after: int | None, as_json: bool) -> None:
         else:
             run = f"  run {event.run_id}" if event.run_id else ""
             click.echo(f"{local_time(event.at)}  {event.kind:<14}  {event.name}{run}  {event.description}")
-
-
-def _flat(waiter: Waiter) -> dict[str, object]:
-    return {**vars(waiter.run), "position": waiter.position, "blockers": waiter.blockers}
-
-
-def _print_running(found: Status) -> None:
-    print_table(
-        ("RUN", "NAME", "HOLDER", "STARTED", "ELAPSED", "EXPECTED", "LIMIT", "HEARTBEAT", "GUID", "STATE"),
-        (
-            (
-                run.id,
-                run.name,
-                caller_of(run),
-                local_time(run.started_at),
-                age(run.started_at, found.now),
-                length(run.expected_seconds) or "no baseline",
-                length(run.overrun_after_seconds),
-                f"{age(run.heartbeat_at, found.now)} ago",
-                run.guid,
-                _state(run, found.now),
-            )
-            for run in found.runs
-        ),
-    )
-
-
-def _print_waiters(found: Status) -> None:
-    print_table(
-        ("RUN", "WAITING", "WAITER", "PLACE", "WAITED", "BEHIND"),
-        (
-            (
-                waiter.run.id,
-                waiter.run.name,
-                caller_of(waiter.run),
-                waiter.position,
-                age(waiter.run.requested_at, found.now),
-                ", ".join(
-                    f"{f'run {blocker.run.id}' if blocker.run else 'a pause'} on {blocker.name}"
-                    for blocker in waiter.blockers
-                ),
-            )
-            for waiter in found.waiters
-        ),
-    )
-
-
-def _print_pauses(found: Status) -> None:
-    print_table(
-        ("PAUSED", "BY", "SINCE", "UNTIL", "REASON"),
-        (
-            (
-                pause.name + " (prefix)" * pause.prefix,
-                pause.paused_by,
-                local_time(pause.paused_at),
-                local_time(pause.until) or "further notice",
-                pause.reason,
-            )
-            for pause in found.pauses
-        ),
-    )
-
-
-def _state(run: Run, now: datetime) -> str:
-    notes = [run.description, *["OVERRUNNING"] * run.overrun]
-    for step in run.open_steps:
-        over = f", OVERRUNNING its limit of {length(step.overrun_after_seconds)}" * step.overrun
-        notes.append(f"Step {step.name} for {age(step.started_at, now)}{over}")
-    notes += [f"Errors: {run.errors}"] * bool(run.errors)
-    notes += [
-        f"{verb} {', '.join(names)}"
-        for verb, names in (("Writes", run.writes), ("Reads", run.reads))
-        if names
-    ]
-    return ". ".join(notes)

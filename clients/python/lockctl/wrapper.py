@@ -12,7 +12,18 @@ from typing import Any
 from lockctl import exits, job
 from lockctl.command_log import CommandLog
 from lockctl.output import say
-from lockd_client import AlreadyDone, Client, LeaseLost, TooManyErrors, Unavailable, Work, caller, clock
+from lockd_client import (
+    AlreadyDone,
+    Client,
+    LeaseLost,
+    LockdError,
+    NotPermitted,
+    TooManyErrors,
+    Unavailable,
+    Work,
+    caller,
+    clock,
+)
 from lockd_client.acquisition import Acquisition, Grant
 from lockd_client.durations import format_duration
 from lockd_client.holding import Holding
@@ -98,7 +109,7 @@ class Wrapper:
         say(f"lost the lease on {holding.run.name}, so the command was stopped: {reason}")
         # Telling lockd only frees the name sooner, unless the lease would be held for an admin.
         patience = self._end_timeout if holding.deadline is None else min(holding.run.ttl_seconds, 10)
-        with suppress(LeaseLost, Unavailable, Interrupted):
+        with suppress(LockdError, Interrupted):
             self._end(lambda: holding.end(f"Stopped by lockctl. {reason}", patience))
         return exits.LOST
 
@@ -127,8 +138,8 @@ class Wrapper:
             self._end(tell_lockd)
         except TooManyErrors as error:
             rejection = error
-        except (Unavailable, Interrupted) as error:
-            why = str(error) if isinstance(error, Unavailable) else "interrupted"
+        except (Unavailable, NotPermitted, Interrupted) as error:
+            why = "interrupted" if isinstance(error, Interrupted) else str(error)
             say(f"warning: the command exited {exit_code}, but lockd was not told: {why}")
             rejection = rejection or self._log.excess()
         except LeaseLost as error:

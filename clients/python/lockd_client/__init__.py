@@ -13,6 +13,7 @@ from lockd_client.errors import (
     InvalidInput,
     LeaseLost,
     LockdError,
+    NotPermitted,
     TooManyErrors,
     Unavailable,
 )
@@ -54,6 +55,7 @@ __all__ = [
     "Lease",
     "LeaseLost",
     "LockdError",
+    "NotPermitted",
     "OpenStep",
     "Pause",
     "Pauses",

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Unpack
 
-from lockd_client import archive, caller, clock
+from lockd_client import archive, caller, clock, endpoints
 from lockd_client.acquisition import Acquisition, Terms
 from lockd_client.archive import Archived
 from lockd_client.durations import Duration, to_seconds
@@ -22,6 +22,7 @@ from lockd_client.records import (
     Feed,
     Job,
     Pauses,
+    Rival,
     Run,
     RunDetail,
     Status,
@@ -39,10 +40,21 @@ class Client:
     `address` is HOST:PORT, or several with commas; by default LOCKD_ADDR, then 127.0.0.1:7420. Each
     call is retried for `retry` before it raises Unavailable. A duration is seconds, a timedelta or
     text such as "5m".
+
+    The other options default to LOCKD_API_KEY (or LOCKD_API_KEY_FILE), LOCKD_TLS and LOCKD_CA_FILE.
+    Unless told otherwise, it uses TLS beyond loopback, or when it has a `ca_file`.
     """
 
-    def __init__(self, address: str | None = None, *, retry: Duration = 10) -> None:
-        self.transport = Transport(address, to_seconds(retry))
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        retry: Duration = 10,
+        api_key: str | None = None,
+        tls: bool | None = None,
+        ca_file: str | None = None,
+    ) -> None:
+        self.transport = Transport(endpoints.resolve(address, api_key, tls, ca_file), to_seconds(retry))
 
     @contextmanager
     def lease(
@@ -132,7 +144,7 @@ class Client:
         """Lift that pause. The answer lists any others that still cover the name."""
         return Pauses(**self._command("Resume", name=name, prefix=prefix))
 
-    def drain(self, name: str, *, prefix: bool = False, timeout: Duration | None = None) -> Sequence[Run]:
+    def drain(self, name: str, *, prefix: bool = False, timeout: Duration | None = None) -> Sequence[Rival]:
         """Wait until nothing holds a paused name, and return the holders that remain after `timeout`.
 
         Raise Busy if that pause has ended, since new runs could then start at any moment.

@@ -34,6 +34,10 @@ class LeaseLost(LockdError):
         self.run = run
 
 
+class NotPermitted(LockdError):
+    """The API key is missing or unknown, or does not allow this."""
+
+
 class TooManyErrors(LockdError):
     """More rows were rejected than allowed."""
 

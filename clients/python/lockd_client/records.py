@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from lockd_client.wire import rfc_3339
+
 
 @dataclass(kw_only=True)
 class OpenStep:
@@ -58,6 +60,7 @@ class Run:
     too_many_errors: str | None = None
     vars: dict[str, str] = field(default_factory=dict)
     imported: bool = False
+    key_label: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -226,6 +229,4 @@ def to_json(value: object) -> str:
 
 
 def _jsonable(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
-    return vars(value)
+    return rfc_3339(value) if isinstance(value, datetime) else vars(value)

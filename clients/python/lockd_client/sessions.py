@@ -8,9 +8,11 @@ import asyncio
 import itertools
 import os
 import socket
+import ssl
 import threading
 from collections import deque
 from concurrent.futures import Future
+from functools import cache
 from typing import Any
 
 from grpclib.client import Channel, Stream
@@ -19,6 +21,8 @@ from grpclib.const import Cardinality, Status
 from grpclib.exceptions import GRPCError
 
 from lockd_client import clock, wire
+from lockd_client.endpoints import Endpoint
+from lockd_client.errors import InvalidInput
 from lockd_client.proto.lockd_pb2 import Call, Result, SessionRequest, SessionResponse
 
 # A held call must notice a silent link in time to keep its turn in the queue.
@@ -34,6 +38,16 @@ class CallFailed(Exception):
     def __init__(self, code: Status, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+@cache
+def _tls(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise InvalidInput(f"cannot use {ca_file} as PEM certificates: {error}") from None
+    context.set_alpn_protocols(["h2"])
+    return context
 
 
 class _Pending:
@@ -52,7 +66,7 @@ class _Pending:
 
 
 class Session:
-    def __init__(self, loop: asyncio.AbstractEventLoop, address: str) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, endpoint: Endpoint) -> None:
         self._loop = loop
         self._ids = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
@@ -61,7 +75,9 @@ class Session:
         self._announced = False
         self._heard_at = 0.0
         self.failure: Result | None = None
-        self._task = asyncio.run_coroutine_threadsafe(self._run(address), loop)
+        self._task = asyncio.run_coroutine_threadsafe(
+            self._run(endpoint, _tls(endpoint.ca_file) if endpoint.tls else None), loop
+        )
 
     def call(self, method: str, request: bytes, timeout: float) -> bytes:
         number, pending, sent_at = next(self._ids), _Pending(), clock.now()
@@ -88,13 +104,13 @@ class Session:
             self._announced = True
             self._loop.call_soon_threadsafe(self._has_mail.set)
 
-    async def _run(self, address: str) -> None:
-        host, _, port = address.rpartition(":")
-        channel = Channel(host.strip("[]"), int(port), config=_KEEPALIVE)
+    async def _run(self, endpoint: Endpoint, tls: ssl.SSLContext | None) -> None:
+        channel = Channel(endpoint.host, endpoint.port, ssl=tls, config=_KEEPALIVE)
+        metadata = {"authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
         route = f"/{wire.SERVICE}/Session"
         try:
             async with channel.request(
-                route, Cardinality.STREAM_STREAM, SessionRequest, SessionResponse
+                route, Cardinality.STREAM_STREAM, SessionRequest, SessionResponse, metadata=metadata
             ) as stream:
                 await stream.send_request()
                 async with asyncio.TaskGroup() as tasks:
@@ -160,16 +176,16 @@ class _Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: _Loop | None = None
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[Endpoint, Session] = {}
 
-    def session(self, address: str) -> Session:
+    def session(self, endpoint: Endpoint) -> Session:
         with self._lock:
             if self._loop is None:
                 self._loop = _Loop()
                 threading.Thread(target=self._loop.run_forever, name="lockd-client", daemon=True).start()
-            if address not in self._sessions or self._sessions[address].failure:
-                self._sessions[address] = Session(self._loop, address)
-            return self._sessions[address]
+            if endpoint not in self._sessions or self._sessions[endpoint].failure:
+                self._sessions[endpoint] = Session(self._loop, endpoint)
+            return self._sessions[endpoint]
 
 
 # A child uses a new pool but keeps its parent's, whose clean-up would disturb the parent's sockets.
@@ -178,5 +194,5 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _pools.append(_Pool()))
 
 
-def call(address: str, method: str, request: bytes, timeout: float) -> bytes:
-    return _pools[-1].session(address).call(method, request, timeout)
+def call(endpoint: Endpoint, method: str, request: bytes, timeout: float) -> bytes:
+    return _pools[-1].session(endpoint).call(method, request, timeout)

@@ -1,23 +1,23 @@
 """Calls to lockd, retried across its addresses."""
 
-import os
 import random
-import re
 import time
 from typing import Any, NamedTuple
 
 from grpclib.const import Status
 
 from lockd_client import clock, records, sessions, wire
-from lockd_client.errors import Busy, InvalidInput, LeaseLost, LockdError, Unavailable
+from lockd_client.endpoints import Endpoint
+from lockd_client.errors import Busy, InvalidInput, LeaseLost, LockdError, NotPermitted, Unavailable
 
-DEFAULT_ADDRESS = "127.0.0.1:7420"
 POLL_SECONDS = 15.0
 
 _FIRST_TRY_SECONDS = 3.0
 _ANSWERS: dict[Status, type[LockdError]] = {
     Status.INVALID_ARGUMENT: InvalidInput,
     Status.FAILED_PRECONDITION: LeaseLost,
+    Status.UNAUTHENTICATED: NotPermitted,
+    Status.PERMISSION_DENIED: NotPermitted,
     Status.RESOURCE_EXHAUSTED: Busy,
 }
 
@@ -29,10 +29,8 @@ class Reply(NamedTuple):
 
 
 class Transport:
-    def __init__(self, address: str | None, retry_seconds: float) -> None:
-        self._addresses = _parse_addresses(
-            address or os.environ.get("LOCKD_ADDR", "").strip() or DEFAULT_ADDRESS
-        )
+    def __init__(self, endpoints: list[Endpoint], retry_seconds: float) -> None:
+        self._endpoints = endpoints
         self._current = 0
         self.retry_seconds = retry_seconds
 
@@ -53,30 +51,23 @@ class Transport:
             index, sent_at = self._current, clock.now()
             timeout = held_seconds + min(try_seconds, max(give_up_at - sent_at, 0.5))
             try:
-                response = sessions.call(self._addresses[index], method, request, timeout)
+                response = sessions.call(self._endpoints[index], method, request, timeout)
                 return Reply(wire.read(wire.RESPONSES[method].FromString(response), records.NESTED), sent_at)
             except sessions.CallFailed as failed:
                 if answer := _ANSWERS.get(failed.code):
                     raise answer(str(failed)) from None
                 if clock.now() >= give_up_at:
-                    raise Unavailable(f"cannot use lockd at {','.join(self._addresses)}: {failed}") from None
+                    raise Unavailable(
+                        f"cannot use lockd at {','.join(map(repr, self._endpoints))}: {failed}"
+                    ) from None
                 if failed.code is Status.DEADLINE_EXCEEDED:
                     timeouts += 1
-                    if timeouts % len(self._addresses) == 0:
+                    if timeouts % len(self._endpoints) == 0:
                         # No address answered in time, so lockd may only be slow.
                         try_seconds = min(1.5 * try_seconds, 30)
-            self._current = (index + 1) % len(self._addresses)
+            self._current = (index + 1) % len(self._endpoints)
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, try_seconds / 4, 0.5)
-
-
-def _parse_addresses(typed: str) -> list[str]:
-    addresses = [address.strip() for address in typed.split(",") if address.strip()]
-    if not addresses or not all(
-        re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d{1,5}", each) for each in addresses
-    ):
-        raise InvalidInput(f"lockd's address must be HOST:PORT, or several with commas, not {typed!r}")
-    return addresses
 
 
 def _serialize(method: str, fields: dict[str, Any]) -> bytes:

@@ -41,6 +41,10 @@ def write(message_type: type[Message], source: object) -> Message:
     return message_type(**_fields(message_type.DESCRIPTOR, source))
 
 
+def rfc_3339(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
 def _read_compound(value: Any, records: Records) -> object:
     if isinstance(value, Timestamp):
         try:

@@ -41,7 +41,7 @@ class Result(_message.Message):
     def __init__(self, id: _Optional[int] = ..., code: _Optional[int] = ..., message: _Optional[str] = ..., response: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "guid", "attempt", "token", "state", "status", "outcome", "description", "params", "user", "host", "pid", "supervised", "ttl_seconds", "on_expiry", "requested_at", "started_at", "ended_at", "heartbeat_at", "stale", "stop_reason", "leftovers", "exit_code", "writes", "reads", "once", "fence_keys", "fence_checks", "expected_seconds", "overrun_after_seconds", "overrun", "open_steps", "rows", "inserted", "updated", "deleted", "errors", "too_many_errors", "vars", "imported")
+    __slots__ = ("id", "name", "guid", "attempt", "token", "state", "status", "outcome", "description", "params", "user", "host", "pid", "supervised", "ttl_seconds", "on_expiry", "requested_at", "started_at", "ended_at", "heartbeat_at", "stale", "stop_reason", "leftovers", "exit_code", "writes", "reads", "once", "fence_keys", "fence_checks", "expected_seconds", "overrun_after_seconds", "overrun", "open_steps", "rows", "inserted", "updated", "deleted", "errors", "too_many_errors", "vars", "imported", "key_label")
     class ParamsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +97,7 @@ class Run(_message.Message):
     TOO_MANY_ERRORS_FIELD_NUMBER: _ClassVar[int]
     VARS_FIELD_NUMBER: _ClassVar[int]
     IMPORTED_FIELD_NUMBER: _ClassVar[int]
+    KEY_LABEL_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     guid: str
@@ -138,7 +139,8 @@ class Run(_message.Message):
     too_many_errors: str
     vars: _containers.ScalarMap[str, str]
     imported: bool
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., state: _Optional[str] = ..., status: _Optional[str] = ..., outcome: _Optional[str] = ..., description: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., requested_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., heartbeat_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., stop_reason: _Optional[str] = ..., leftovers: _Optional[str] = ..., exit_code: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ..., fence_keys: _Optional[_Iterable[str]] = ..., fence_checks: _Optional[_Iterable[str]] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ..., overrun: bool = ..., open_steps: _Optional[_Iterable[_Union[OpenStep, _Mapping]]] = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ..., too_many_errors: _Optional[str] = ..., vars: _Optional[_Mapping[str, str]] = ..., imported: bool = ...) -> None: ...
+    key_label: str
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., state: _Optional[str] = ..., status: _Optional[str] = ..., outcome: _Optional[str] = ..., description: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., supervised: bool = ..., ttl_seconds: _Optional[float] = ..., on_expiry: _Optional[str] = ..., requested_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., heartbeat_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., stop_reason: _Optional[str] = ..., leftovers: _Optional[str] = ..., exit_code: _Optional[int] = ..., writes: _Optional[_Iterable[str]] = ..., reads: _Optional[_Iterable[str]] = ..., once: _Optional[str] = ..., fence_keys: _Optional[_Iterable[str]] = ..., fence_checks: _Optional[_Iterable[str]] = ..., expected_seconds: _Optional[float] = ..., overrun_after_seconds: _Optional[float] = ..., overrun: bool = ..., open_steps: _Optional[_Iterable[_Union[OpenStep, _Mapping]]] = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ..., too_many_errors: _Optional[str] = ..., vars: _Optional[_Mapping[str, str]] = ..., imported: bool = ..., key_label: _Optional[str] = ...) -> None: ...
 
 class OpenStep(_message.Message):
     __slots__ = ("name", "started_at", "expected_seconds", "overrun_after_seconds", "overrun")
@@ -589,9 +591,9 @@ class DrainResponse(_message.Message):
     __slots__ = ("runs", "paused")
     RUNS_FIELD_NUMBER: _ClassVar[int]
     PAUSED_FIELD_NUMBER: _ClassVar[int]
-    runs: _containers.RepeatedCompositeFieldContainer[Run]
+    runs: _containers.RepeatedCompositeFieldContainer[Rival]
     paused: bool
-    def __init__(self, runs: _Optional[_Iterable[_Union[Run, _Mapping]]] = ..., paused: bool = ...) -> None: ...
+    def __init__(self, runs: _Optional[_Iterable[_Union[Rival, _Mapping]]] = ..., paused: bool = ...) -> None: ...
 
 class SetJobRequest(_message.Message):
     __slots__ = ("request_id", "name", "user", "host", "limit", "max_duration_seconds", "expect_every_seconds", "vars", "unset_vars")
@@ -838,7 +840,7 @@ class EndStepResponse(_message.Message):
     def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("request_id", "name", "guid", "attempt", "token", "step", "rows", "inserted", "updated", "deleted", "errors", "error_log", "max_errors")
+    __slots__ = ("request_id", "name", "guid", "attempt", "token", "step", "rows", "inserted", "updated", "deleted", "errors", "error_log", "max_errors", "log_trouble")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     GUID_FIELD_NUMBER: _ClassVar[int]
@@ -852,6 +854,7 @@ class ReportRequest(_message.Message):
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     ERROR_LOG_FIELD_NUMBER: _ClassVar[int]
     MAX_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    LOG_TROUBLE_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     name: str
     guid: str
@@ -865,7 +868,8 @@ class ReportRequest(_message.Message):
     errors: int
     error_log: str
     max_errors: int
-    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., step: _Optional[str] = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ..., error_log: _Optional[str] = ..., max_errors: _Optional[int] = ...) -> None: ...
+    log_trouble: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., step: _Optional[str] = ..., rows: _Optional[int] = ..., inserted: _Optional[int] = ..., updated: _Optional[int] = ..., deleted: _Optional[int] = ..., errors: _Optional[int] = ..., error_log: _Optional[str] = ..., max_errors: _Optional[int] = ..., log_trouble: _Optional[str] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
     __slots__ = ("run", "too_many_errors")

@@ -158,6 +158,7 @@ def upgrade() -> None:
         sa.Column("too_many_errors", sa.Text(), nullable=True),
         sa.Column("raw_vars", sa.JSON(), nullable=False),
         sa.Column("imported", sa.Boolean(), nullable=False),
+        sa.Column("key_label", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("lockd_runs_by_guid", "lockd_runs", ["name_key", "guid_key", "id"])

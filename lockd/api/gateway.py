@@ -1,0 +1,144 @@
+"""The HTTP gateway: every unary RPC at /v1/<Method>, with no code of its own for any of them."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+from google.protobuf.message import Message
+from grpc import StatusCode
+
+from lockctl import status_view
+from lockd.api import http_codec, keys
+from lockd.api.methods import METHODS, Api, CallFailed
+from lockd.rules.access import Role
+from lockd.rules.errors import Invalid
+from lockd_client import Status, records, wire
+
+HTTP_STATUS = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.UNAUTHENTICATED: 401,
+    StatusCode.PERMISSION_DENIED: 403,
+    StatusCode.UNIMPLEMENTED: 404,
+    StatusCode.FAILED_PRECONDITION: 412,
+    StatusCode.RESOURCE_EXHAUSTED: 429,
+    StatusCode.INTERNAL: 500,
+    StatusCode.UNAVAILABLE: 503,
+}
+_BY_PATH = {name.lower(): name for name in METHODS}
+_FORM_FIELDS = 5000
+_BODY_SECONDS = 10
+_FREE_TEXT = ("params", "reason", "error_log", "log_trouble", "user", "host", "leftovers")
+
+Handler = Callable[[web.Request], Awaitable[web.Response]]
+
+
+def routes(api: Api) -> list[web.RouteDef]:
+    async def call(request: web.Request) -> web.Response:
+        name = _BY_PATH.get(request.match_info["method"].lower().replace("-", "").replace("_", ""))
+        if name is None:
+            raise CallFailed(
+                StatusCode.UNIMPLEMENTED, f"there is no such method. There are: {', '.join(METHODS)}"
+            )
+        allowed = ["GET", "POST"] if METHODS[name].role is Role.READER else ["POST"]
+        if request.method not in allowed:
+            raise web.HTTPMethodNotAllowed(
+                request.method, allowed, text=f"{name} takes {' or '.join(allowed)}"
+            )
+        secret = _identify(api, request)
+        reply = await api.call(name, await _read(request, wire.REQUESTS[name]), secret)
+        encode = http_codec.to_text if _wants_text(request) else http_codec.to_json
+        body = await asyncio.to_thread(encode, reply) if METHODS[name].bulky else encode(reply)
+        # So that `curl --fail ... && ./load.sh` fails closed.
+        status = 200 if getattr(reply, "answer", "granted") == "granted" else 409
+        return _response(request, status, body)
+
+    async def status_as_lockctl_prints_it(request: web.Request) -> web.Response:
+        secret = _identify(api, request)
+        query = dict(_form(request.rel_url.raw_query_string))
+        try:
+            zone = datetime.strptime(query.pop("utc_offset", "+0000").replace(" ", "+"), "%z").tzinfo
+        except ValueError:
+            raise Invalid("utc_offset must look like +0900") from None
+        reply = await api.call("Status", http_codec.from_form(wire.REQUESTS["Status"], query.items()), secret)
+        as_json = request.match_info["format"] == "json"
+
+        def render() -> str:
+            status = Status(**wire.read(reply, records.NESTED))
+            return (status_view.as_json(status) if as_json else status_view.as_text(status, zone)) + "\n"
+
+        return web.Response(
+            text=await asyncio.to_thread(render), content_type="application/json" if as_json else "text/plain"
+        )
+
+    return [
+        web.get("/v1/status.{format:txt|json}", _reporting_errors(status_as_lockctl_prints_it)),
+        web.route("*", "/v1/{method}", _reporting_errors(call)),
+    ]
+
+
+def _identify(api: Api, request: web.Request) -> str | None:
+    """Turn strangers away before their body is read."""
+    secret = keys.bearer(request.headers.get("Authorization"))
+    api.gate.identify(secret)
+    return secret
+
+
+async def _read(request: web.Request, request_type: type[Message]) -> Message:
+    if (request.content_length or 0) > wire.LARGEST_REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(wire.LARGEST_REQUEST_BYTES, request.content_length or 0)
+    try:
+        body = await asyncio.wait_for(request.read(), _BODY_SECONDS)
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text="the body did not arrive in time") from None
+    except web.RequestPayloadError:
+        raise Invalid("the body is malformed") from None
+    # curl calls whatever it sends a form, and no form starts with a brace.
+    if request.content_type == "application/json" or body.lstrip().startswith(b"{"):
+        return http_codec.from_json(request_type, body)
+    if body and request.content_type != "application/x-www-form-urlencoded":
+        raise web.HTTPUnsupportedMediaType(text="send application/json or application/x-www-form-urlencoded")
+    pairs = [*_form(request.rel_url.raw_query_string), *_form(body.decode(errors="surrogateescape"))]
+    return http_codec.from_form(request_type, pairs)
+
+
+def _form(encoded: str) -> list[tuple[str, str]]:
+    try:
+        pairs = parse_qsl(
+            encoded, keep_blank_values=True, errors="surrogateescape", max_num_fields=_FORM_FIELDS
+        )
+    except ValueError:
+        raise Invalid(f"the form has more than the limit of {_FORM_FIELDS:,} fields") from None
+    # Stray bytes in free text must not fail a load. In a name, mending them could merge two locks.
+    return [
+        (name, value.encode(errors="replace").decode() if name in _FREE_TEXT else value)
+        for name, value in pairs
+    ]
+
+
+def _wants_text(request: web.Request) -> bool:
+    return request.headers.get("Accept", "").strip().lower().startswith("text/plain")
+
+
+def _response(request: web.Request, status: int, body: str) -> web.Response:
+    return web.Response(
+        status=status, text=body, content_type="text/plain" if _wants_text(request) else "application/json"
+    )
+
+
+def _reporting_errors(handler: Handler) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            return await handler(request)
+        except web.HTTPClientError as error:
+            status, code, message = error.status, StatusCode.INVALID_ARGUMENT, error.text or error.reason
+        except Exception as error:
+            failed = CallFailed.of(error)
+            status, code, message = HTTP_STATUS[failed.code], failed.code, str(failed)
+        fields = {"error": code.name, "message": message.encode(errors="replace").decode()}
+        body = http_codec.lines(fields.items()) if _wants_text(request) else json.dumps(fields) + "\n"
+        return _response(request, status, body)
+
+    return handle

@@ -1,0 +1,119 @@
+"""Requests and replies of the HTTP gateway, worked out from the proto's descriptors."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from lockd.rules.errors import Invalid
+from lockd_client import wire
+from lockd_client.durations import parse_duration
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def from_json(request_type: type[Message], body: bytes) -> Message:
+    try:
+        fields = json.loads(body.strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"the body is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise Invalid("the body must be a JSON object")
+    return _parse(request_type, fields)
+
+
+def from_form(request_type: type[Message], pairs: Iterable[tuple[str, str]]) -> Message:
+    """A list repeats its field, and a map repeats it with KEY=VALUE as each value."""
+    fields: dict[str, Any] = {}
+    blank = request_type()
+    for name, typed in pairs:
+        field = _field(request_type, name)
+        if _is_map(field):
+            key, equals, value = typed.partition("=")
+            if not equals:
+                raise Invalid(f"each of {name} must be NAME=VALUE")
+            fields.setdefault(name, {})[key] = value
+        elif hasattr(getattr(blank, name), "extend"):
+            fields.setdefault(name, []).append(typed)
+        elif field.type == FieldDescriptor.TYPE_BOOL:
+            fields[name] = _BOOLEANS.get(typed.strip().lower(), typed)
+        else:
+            fields[name] = typed if field.type == FieldDescriptor.TYPE_STRING else typed.strip()
+    return _parse(request_type, fields)
+
+
+def to_json(reply: Message) -> str:
+    """Unlike protobuf's own JSON: the proto's field names, numbers as numbers, and null for what is unset."""
+    return json.dumps(_plain(reply)) + "\n"
+
+
+def to_text(reply: Message) -> str:
+    return lines(_flat("", _plain(reply)))
+
+
+def lines(pairs: Iterable[tuple[str, str]]) -> str:
+    """Return `path=value` lines. A value stays on its line, and `printf %b` gives it back."""
+    return "".join(_escaped(path).replace("=", "\\0075") + f"={_escaped(value)}\n" for path, value in pairs)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+
+
+def _field(request_type: type[Message], name: str) -> Any:
+    known = request_type.DESCRIPTOR.fields_by_name
+    if name not in known:
+        raise Invalid(f"there is no field {name[:50]!r}. The fields are: {', '.join(known) or 'none'}")
+    return known[name]
+
+
+def _is_map(field: Any) -> bool:
+    return bool(field.message_type and field.message_type.GetOptions().map_entry)
+
+
+def _parse(request_type: type[Message], fields: dict[str, Any]) -> Message:
+    request = request_type()
+    for name, value in fields.items():
+        field = _field(request_type, name)
+        try:
+            if name.endswith("_seconds") and isinstance(value, str):
+                value = parse_duration(value)
+            elif _is_map(field) and isinstance(value, dict):
+                value = {
+                    key: each if isinstance(each, str) else json.dumps(each) for key, each in value.items()
+                }
+            json_format.ParseDict({name: value}, request)
+        except (json_format.ParseError, ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise Invalid(f"{name}: {str(error)[:200]}") from None
+    return request
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Timestamp):
+        return wire.rfc_3339(value.ToDatetime(UTC))
+    if isinstance(value, Message):
+        return {
+            field.name: None
+            if field.has_presence and not value.HasField(field.name)
+            else _plain(getattr(value, field.name))
+            for field in value.DESCRIPTOR.fields
+        }
+    return dict(sorted(value.items())) if hasattr(value, "items") else [_plain(item) for item in value]
+
+
+def _flat(path: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flat(f"{path}.{key}" if path else str(key), item)
+    elif isinstance(value, str):
+        yield path, value
+    elif value is not None:
+        # A shell can do arithmetic only on whole numbers.
+        yield path, json.dumps(value).removesuffix(".0")

@@ -1,0 +1,112 @@
+"""The HTTP port: the gateway, probes and metrics, and a guard against other sites' pages."""
+
+import ipaddress
+import logging
+import os
+import socket
+from collections.abc import Collection, Iterable
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.typedefs import Handler, Middleware
+
+from lockd.api import gateway, metrics
+from lockd.api.address import Address, CannotListen, Tls
+from lockd.api.methods import Api
+from lockd_client import wire
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_SHUTDOWN_GRACE_SECONDS = 3
+
+
+class HttpServer:
+    def __init__(self, address: Address, tls: Tls | None, allowed_hosts: Collection[str]) -> None:
+        """Take the port. Requests are answered only after `start`."""
+        self._tls = tls
+        self._allowed_hosts = {"localhost", *(host.strip().lower() for host in allowed_hosts)}
+        try:
+            self._socket = socket.create_server(
+                address, family=socket.AF_INET6 if ":" in address.ip else socket.AF_INET, backlog=1024
+            )
+        except OSError as error:
+            reason = os.strerror(error.errno or 0)
+            raise CannotListen(f"cannot listen on {address}: {reason}. Is another lockd using it?") from None
+        self.url = f"{'https' if tls else 'http'}://{address._replace(port=self._socket.getsockname()[1])}"
+
+    async def start(self, api: Api, pages: Iterable[web.AbstractRouteDef]) -> None:
+        async def alive(_request: web.Request) -> web.Response:
+            return web.Response(text="ok\n")
+
+        async def ready(_request: web.Request) -> web.Response:
+            trouble = api.engine.trouble
+            return web.Response(status=503 if trouble else 200, text="not ready\n" if trouble else "ok\n")
+
+        async def measured(_request: web.Request) -> web.Response:
+            return web.Response(
+                body=await metrics.render(api.engine), headers={"Content-Type": metrics.CONTENT_TYPE}
+            )
+
+        app = web.Application(middlewares=[self._guard(api)], client_max_size=wire.LARGEST_REQUEST_BYTES)
+        app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", measured)])
+        app.add_routes([*gateway.routes(api), *pages])
+        app.on_response_prepare.append(_add_headers)
+        # aiohttp's log of a malformed request quotes it, API key and all.
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+        # Without handler_cancellation, a held call would outlive a caller that has hung up.
+        self._runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_GRACE_SECONDS
+        )
+        await self._runner.setup()
+        await web.SockSite(
+            self._runner, self._socket, ssl_context=self._tls.context if self._tls else None, backlog=1024
+        ).start()
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    def _guard(self, api: Api) -> Middleware:
+        @web.middleware
+        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+            # A site can point its own name at this address. With keys that gains it nothing.
+            if not api.gate.has_keys and not self._is_our_name(request.host):
+                raise web.HTTPForbidden(
+                    text="lockd does not know this host name. Add it with --allowed-host\n"
+                )
+            origin = request.headers.get("Origin")
+            foreign = origin is not None and origin.partition("://")[2].lower() != request.host.lower()
+            # Following a link to a page is the one thing that another site may have a browser do.
+            is_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
+            if foreign or (
+                request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link
+            ):
+                raise web.HTTPForbidden(text="a page of another site may not use lockd\n")
+            return await handler(request)
+
+        return guard
+
+    def _is_our_name(self, host_header: str) -> bool:
+        try:
+            host = urlsplit(f"//{host_header}").hostname or ""
+            return host in self._allowed_hosts or bool(ipaddress.ip_address(host))
+        except ValueError:
+            return False
+
+
+async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )

@@ -1,0 +1,167 @@
+"""API keys: a file of JSON lines that holds only their hashes."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from lockd.rules import text
+from lockd.rules.access import OPEN, Access, Role
+from lockd.rules.errors import Invalid, Rejection
+
+log = logging.getLogger(__name__)
+
+_RECHECK_SECONDS = 0.5
+
+
+class Unauthenticated(Rejection):
+    pass
+
+
+class Key(NamedTuple):
+    label: str
+    role: str
+    prefixes: list[str]
+    # Keys are 256 random bits, so a slow hash would add nothing.
+    sha256: str
+
+    @property
+    def id(self) -> str:
+        return self.sha256[:8]
+
+    def access(self) -> Access:
+        if not isinstance(self.prefixes, list):
+            raise ValueError("prefixes must be a list")
+        prefixes = tuple(text.identifier("prefix", prefix)[1] for prefix in self.prefixes)
+        return Access(self.label, Role[self.role.upper()], prefixes)
+
+
+def read(path: Path) -> list[Key]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise Invalid(f"cannot read the keys in {path}: {getattr(error, 'strerror', error)}") from None
+    keys = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                keys.append(Key(**json.loads(line)))
+                keys[-1].access()
+        except (ValueError, TypeError, KeyError, AttributeError, Invalid):
+            raise Invalid(f"line {number} of {path} is not a key as `lockd keys add` writes them") from None
+    return keys
+
+
+def add(path: Path, label: str, role: str, prefixes: Sequence[str]) -> str:
+    """Store a new key's hash, and return the key."""
+    label = label.strip()
+    if not re.fullmatch(r"[\w.@-]{1,64}", label):
+        raise Invalid("a label is up to 64 letters, digits and . _ @ -")
+    secret = "lockd_" + secrets.token_urlsafe(32)
+    key = Key(label, role, [text.identifier("prefix", prefix)[0] for prefix in prefixes], _digest(secret))
+    with _editing(path) as keys:
+        keys.append(key)
+    return secret
+
+
+def remove(path: Path, label_or_id: str) -> int:
+    with _editing(path) as keys:
+        kept = [key for key in keys if label_or_id.strip() not in (key.label, key.id)]
+        if not (removed := len(keys) - len(kept)):
+            raise Invalid(f"{path} has no key with the label or id {label_or_id}")
+        keys[:] = kept
+    return removed
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[list[Key]]:
+    path = path.resolve()
+    try:
+        # The folder is locked, since the file itself is replaced.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            keys = read(path) if path.exists() else []
+            yield keys
+            _replace(path, "".join(json.dumps(key._asdict()) + "\n" for key in keys))
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise Invalid(f"cannot write {path}: {error.strerror}") from None
+
+
+def _replace(path: Path, content: str) -> None:
+    """Replace the file in one step, so that a server never reads half of it."""
+    draft = path.with_name(f".{path.name}.new")
+    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        if path.exists():
+            # An edit with sudo must not leave a file that the server cannot read.
+            old = path.stat()
+            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(file.fileno(), old.st_mode)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def bearer(authorization: str | None) -> str | None:
+    scheme, _, secret = (authorization or "").strip().partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+class Gate:
+    """Turns a presented key into what it allows. It follows changes to the file."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._version = self._stamp()
+        self._checked_at = time.monotonic()
+        self._known = {key.sha256: key.access() for key in read(path)} if path else {}
+
+    @property
+    def has_keys(self) -> bool:
+        return self._path is not None
+
+    def identify(self, secret: str | None) -> Access:
+        if self._path is None:
+            return OPEN
+        if not secret:
+            raise Unauthenticated("this lockd needs an API key. Set LOCKD_API_KEY or LOCKD_API_KEY_FILE")
+        digest = _digest(secret)
+        if digest not in self._known or time.monotonic() - self._checked_at > _RECHECK_SECONDS:
+            self._reload(self._path)
+        if digest not in self._known:
+            raise Unauthenticated("lockd does not know this API key")
+        return self._known[digest]
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat() if self._path else None
+        except OSError:
+            return None
+        return status and (status.st_ino, status.st_size, status.st_ctime_ns)
+
+    def _reload(self, path: Path) -> None:
+        self._checked_at = time.monotonic()
+        if (version := self._stamp()) == self._version:
+            return
+        self._version = version
+        try:
+            self._known = {key.sha256: key.access() for key in read(path)}
+            log.info("reloaded %s: %s", path, text.plural(len(self._known), "key"))
+        except Invalid as error:
+            # A slip of the editor must not cut off every running load's heartbeats.
+            log.error("%s; the keys from before still apply", error)

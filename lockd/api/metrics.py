@@ -1,0 +1,77 @@
+"""Prometheus metrics. No label holds a user's text, so the number of series is bounded."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+
+from lockd.engine.engine import Engine
+from lockd.store import reader
+from lockd.store.database import DatabaseError
+
+CONTENT_TYPE = CONTENT_TYPE_LATEST
+_READ_SECONDS = 3
+_GAUGES = {
+    "running": "Runs that hold a lease.",
+    "waiting": "Runs in a queue.",
+    "stale": "Leases held for an admin.",
+    "overrunning": "Running runs past their limit.",
+    "pauses": "Pauses in force.",
+    "missed": "Jobs that have not succeeded in time.",
+}
+
+# By method and status code. A plain counter, since only the event loop touches it.
+calls: Counter[tuple[str, str]] = Counter()
+
+
+class _Fixed(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+async def render(engine: Engine) -> bytes:
+    totals = engine.totals
+    by_call = CounterMetricFamily("lockd_calls", "Calls answered by this replica.", labels=["method", "code"])
+    for labels, count in calls.items():
+        by_call.add_metric(labels, count)
+    by_kind = CounterMetricFamily("lockd_events", "Events committed by this replica.", labels=["kind"])
+    for kind, count in totals.events.items():
+        by_kind.add_metric([kind], count)
+    metrics: list[Metric] = [
+        by_call,
+        by_kind,
+        GaugeMetricFamily(
+            "lockd_ready", "1 while the database takes this replica's writes.", int(not engine.trouble)
+        ),
+        GaugeMetricFamily("lockd_backlog", "Commands that wait for the write loop.", engine.backlog),
+        SummaryMetricFamily(
+            "lockd_commit_seconds", "Time in write transactions.", totals.commits, totals.commit_seconds
+        ),
+    ]
+    # The replica's own figures matter most when its database is away.
+    with suppress(DatabaseError, TimeoutError):
+        metrics += await asyncio.wait_for(_stored(engine), _READ_SECONDS)
+    registry = CollectorRegistry()
+    registry.register(_Fixed(metrics))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+async def _stored(engine: Engine) -> list[Metric]:
+    counts = await engine.read(reader.counts)
+    lag = GaugeMetricFamily(
+        "lockd_feed_unread_events", "Events that a feed has yet to read.", labels=["feed"]
+    )
+    for feed in (await engine.feeds()).feeds:
+        lag.add_metric([feed.name], feed.unread)
+    return [
+        lag,
+        *(GaugeMetricFamily(f"lockd_{name}", about, counts[name]) for name, about in _GAUGES.items()),
+    ]

@@ -1,0 +1,65 @@
+"""What a caller's API key allows."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from lockd.rules.errors import NotPermitted
+from lockd.rules.model import Run
+
+
+class Role(IntEnum):
+    """Each role may do all that the ones below it may."""
+
+    READER = 1
+    RUNNER = 2
+    ADMIN = 3
+
+
+class Access(NamedTuple):
+    # None on a server that has no keys.
+    label: str | None
+    role: Role
+    # Folded, like names. None at all means every name.
+    prefixes: tuple[str, ...] = ()
+
+    def sees(self, name_key: str) -> bool:
+        return not self.prefixes or name_key.startswith(self.prefixes)
+
+    def require_role(self, role: Role) -> None:
+        if self.role < role:
+            has, needs = self.role.name.lower(), role.name.lower()
+            raise NotPermitted(f"the key {self.label} has the role {has}, and this needs {needs}")
+
+    def require_name(self, name_key: str) -> None:
+        if not self.sees(name_key):
+            raise NotPermitted(
+                f"the key {self.label} is only for names that start with {' or '.join(self.prefixes)}"
+            )
+
+    def require_own(self, run: Run) -> None:
+        self.require_name(run.name_key)
+        # A run from before the server had keys belongs to no label, and its holder must be able to end it.
+        if self.role < Role.ADMIN and run.key_label not in (None, self.label):
+            raise NotPermitted(f"run {run.id} was started with the key {run.key_label}, not {self.label}")
+
+
+OPEN = Access(None, Role.ADMIN)
+
+
+class Request:
+    """A command or a query. It is admitted after its input is checked and before it is answered."""
+
+    access = OPEN
+
+    def admit(self, access: Access) -> None:
+        self.access = access
+        if name_key := getattr(self, "name_key", None):
+            access.require_name(name_key)
+
+
+class WholeServiceRequest(Request):
+    """A request that concerns every name."""
+
+    def admit(self, access: Access) -> None:
+        super().admit(access)
+        access.require_name("")
