@@ -152,6 +152,8 @@ def import_history(
     Example:
       lockd import --from 'oracle+oracledb://etl:secret@db/?service_name=dw' --timezone Asia/Seoul
     """
+    if source.get_backend_name() == "sqlite" and not Path(source.database or "").is_file():
+        raise Invalid(f"there is no file {source.database}")
     cutoff: datetime | None = None if dead_before is None else parse_time(dead_before, timezone)
     with (
         status_table.open_engine(source).connect() as connection,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from sqlalchemy import Connection, Result, column, func, inspect, select, table
@@ -82,6 +82,8 @@ class Import:
             started_at = self._moment(start) or ended_at
             if started_at is None:
                 raise ValueError("it has no time")
+            if max(started_at, ended_at or started_at) > wall_time() + timedelta(days=1):
+                raise ValueError("its time is in the future")
             if letter not in imported.LETTERS:
                 raise ValueError(f"its status {letter!r} is not R, C, F or A")
         except (ValueError, OverflowError) as error:

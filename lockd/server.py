@@ -19,10 +19,10 @@ from lockd.api.http_server import HttpServer
 from lockd.api.keys import Gate
 from lockd.api.methods import Api
 from lockd.engine.engine import Engine
-from lockd.feeds.runner import Runner, Sink
+from lockd.feeds import runner
+from lockd.feeds.runner import Sink
 from lockd.store.database import Database
 from lockd.web import pages
-from lockd_client import caller
 from lockd_client.endpoints import DEFAULT_ADDRESS
 
 log = logging.getLogger(__name__)
@@ -58,12 +58,7 @@ async def serve(options: Options) -> None:
         parts.callback(database.close)
         engine = Engine(database, options.overrun_floor)
         parts.push_async_callback(engine.stop)
-        # Only one server can have a SQLite file, so the next need not wait to take over its feeds.
-        replica = caller.new_id() if database.is_shared else "only"
-        for sink in _sinks(database, options):
-            runner = Runner(engine, database, sink, replica)
-            await runner.start()
-            parts.push_async_callback(runner.stop)
+        await runner.start_all(engine, database, _sinks(database, options), parts)
         api = Api(engine, gate)
         await http_server.start(api, pages.routes(api))
         parts.push_async_callback(http_server.stop)
@@ -101,9 +96,9 @@ def _sinks(database: Database, options: Options) -> list[Sink]:
     # These libraries are large, so a server that does not use them does not load them.
     sinks: list[Sink] = []
     if options.alert:
-        from lockd.feeds.alerts import Alerts
+        from lockd.feeds.alerts import Alerts, one_url_each
 
-        sinks += [Alerts(database, url, options.alert_on) for url in dict.fromkeys(options.alert)]
+        sinks += [Alerts(database, url, options.alert_on) for url in one_url_each(options.alert)]
     if options.redis:
         from lockd.feeds import redis_view
 

@@ -5,7 +5,7 @@ import pytest
 
 from lockd_client import Busy
 from tests.harness.receivers import Mailbox
-from tests.harness.waiting import until
+from tests.harness.waiting import free_port, until
 
 
 def fail(client, name):
@@ -110,3 +110,20 @@ def test_a_bad_receiver_is_refused_at_the_start(shell):
         "serve", "--db", "a.db", "--grpc", "127.0.0.1:0", "--alert", "nosuch://hunter2", exits=1
     ).stderr
     assert "nosuch://" in said and "hunter2" not in said
+
+
+def test_a_mended_url_gets_what_the_broken_one_missed(start_server, webhook):
+    server = start_server(None, "--alert", f"json://127.0.0.1:{free_port()}")
+    fail(server.client(), "a")
+    server.terminate()
+    server.options = ["--alert", webhook.url]
+    assert len(server.start().client().feeds()) == 1
+    assert until(webhook.titles) == ["lockd: a failed"]
+
+
+def test_each_recipient_is_a_feed_of_its_own(start_server):
+    with closing(Mailbox()) as mailbox:
+        client = start_server(None, "--alert", f"{mailbox.url},dba@example.com").client()
+        fail(client, "a")
+        until(lambda: sorted(mail["To"] for mail in mailbox.mails) == ["dba@example.com", "ops@example.com"])
+    assert len(client.feeds()) == 2

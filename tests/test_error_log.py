@@ -16,7 +16,7 @@ from lockd_client import error_log
         (b"a b\n\n  \nc", 2),
         (b"a\rb\r", 2),
         ("거부\n".encode("euc-kr") + b"\xff\xfe\n", 2),
-        (b"x" * 65535 + b"\r\ny" + b" " * 200_000 + b"z\n", 2),
+        (b"x" * (72 * 1024 - 1) + b"\r\ny" + b" " * 200_000 + b"z\n", 2),
     ],
     ids=range(9),
 )
@@ -31,5 +31,5 @@ def test_a_huge_log_takes_little_memory(tmp_path):
     rejects = error_log.read(tmp_path / "log")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (rejects.errors, len(rejects.excerpt)) == (500_001, 65536)
+    assert (rejects.errors, len(rejects.excerpt)) == (500_001, 72 * 1024)
     assert peak < 3_000_000

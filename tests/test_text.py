@@ -67,3 +67,18 @@ def test_ages():
         "3h20m",
         "2d2h",
     ]
+
+
+@pytest.mark.parametrize(
+    ("line", "kept"),
+    [
+        ("12/03/2024,42,bob@example.com,bad", None),
+        ("N/A,42,bob@example.com", None),
+        ("1,token=ABC,amount=-5", "1,token=***,amount=-5"),
+        ("userid=scott/tiger control=x", "userid=scott/*** control=x"),
+        ("CREATE USER x IDENTIFIED BY tiger", "CREATE USER x IDENTIFIED BY ***"),
+        ("Password: tiger\tpostgresql://u:tiger@db", "Password: ***\tpostgresql://u:***@db"),
+    ],
+)
+def test_a_log_loses_its_passwords_and_keeps_its_rows(line, kept):
+    assert text.log_excerpt(line) == (kept or line) + "\n"

@@ -86,7 +86,9 @@ class Committer:
             else:
                 clock = transaction.stored_clock
         self._clock.committed(clock, monotonic)
-        if transaction.caught_up is None or turn.pauses_changed or turn.changed_jobs:
+        if transaction.caught_up is None or any(
+            event.kind in ("pause", "resume", "job_set") for event in turn.events
+        ):
             changed = None
         else:
             changed = [*transaction.caught_up, *turn.changed.values()]

@@ -23,7 +23,7 @@ _ALERTS = {
     ),
     "rejected": (
         "rejected rows",
-        "Correct them and load them again. The error log is kept with the run: {show}",
+        "Correct them and load them again. See the counts, and the start of any error log: {show}",
     ),
     "busy": ("was refused", "Another run was in the way. See who: {history}"),
     "paused": ("was refused", "A pause was in the way. Run it again once that is lifted: {status}"),

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 import apprise
 from apprise.attachment.memory import AttachMemory
@@ -19,13 +20,27 @@ from lockd.store.database import Database
 _CHAT_MARKUP = re.compile(r"<(?=[!@#]|\w+:)|(?<!\w)@(?=\w)|](?=\()")
 _ZERO_WIDTH_SPACE = "\u200b"
 _PLAIN_SERVICES = re.compile(r"(mailto|json|xml|form)s?")
-_TRIES_WITH_ATTACHMENT = 5
+_TRIES_IN_FULL = 5
+
+
+def one_url_each(urls: Iterable[str]) -> list[str]:
+    """Split `to=a,b`. In one feed, a bad address would repeat each alert to the good ones for ever."""
+    single = []
+    for url in map(str.strip, urls):
+        if listed := re.search(r"(?<=[?&]to=)[^&]+", url):
+            single += [
+                url[: listed.start()] + each + url[listed.end() :]
+                for each in re.split("(?i),|%2C", listed[0])
+                if each
+            ]
+        else:
+            single.append(url)
+    return list(dict.fromkeys(single))
 
 
 class Alerts(Sink):
     def __init__(self, database: Database, url: str, also: Collection[str]) -> None:
         self._database = database
-        url = url.strip()
         scheme = url.partition("://")[0].lower() if "://" in url else ""
         # The URL holds a secret, so only its digest is ever stored or shown.
         self.key = f"alert-{scheme}-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
@@ -33,7 +48,13 @@ class Alerts(Sink):
             asset=apprise.AppriseAsset(async_mode=False, app_id="lockd", app_desc="lockd")
         )
         if not self._apprise.add(url):
-            raise Invalid(f"the --alert URL that starts with {scheme}:// is not one that apprise can use")
+            raise Invalid(
+                f"apprise cannot use the --alert URL {scheme}://..."
+                if scheme
+                else "an --alert URL has no ://"
+            )
+        if len(self._apprise[0]) > 1:
+            raise Invalid(f"the --alert URL {scheme}://... has several targets. Give each its own --alert")
         self._is_chat = not _PLAIN_SERVICES.fullmatch(scheme)
         self._kinds = alert_text.ALWAYS.union(*(alert_text.OPTIONAL[each] for each in also))
         self._failures = 0
@@ -52,18 +73,19 @@ class Alerts(Sink):
                 detail = next(iter(details.run_details(connection, [event.run_id], wall_time())), None)
         title, body = map(self._inert, alert_text.compose(event, detail and detail.run))
         attachment = None
-        # A receiver that is up but refuses files must not hold back this alert and all after it.
-        with_file = self._failures % (_TRIES_WITH_ATTACHMENT + 1) < _TRIES_WITH_ATTACHMENT
-        if detail and detail.error_log and event.kind in ("rejected", "failed") and with_file:
+        if detail and detail.error_log and event.kind in ("rejected", "failed"):
             name = f"run-{event.run_id}-errors.txt"
             attachment = AttachMemory(content=detail.error_log.encode(), name=name, mimetype="text/plain")
         tone = apprise.NotifyType.SUCCESS if event.kind == "complete" else apprise.NotifyType.FAILURE
-        if not self._apprise.notify(
-            title=title, body=body, notify_type=tone, body_format=apprise.NotifyFormat.TEXT, attach=attachment
-        ):
-            self._failures += 1
+        notify = partial(self._apprise.notify, notify_type=tone, body_format=apprise.NotifyFormat.TEXT)
+        sent = bool(notify(title=title, body=body, attach=attachment))
+        if not sent and self._failures >= _TRIES_IN_FULL:
+            # A receiver that is up, but refuses this text or file, must not hold back all later alerts.
+            pointer = f"An alert was refused in full. To see it: lockctl watch --after {event.number - 1}"
+            sent = bool(notify(title=f"lockd: {event.kind}", body=pointer))
+        self._failures = 0 if sent else self._failures + 1
+        if not sent:
             raise FeedDown("the receiver did not take the alert")
-        self._failures = 0
 
     def _inert(self, text: str) -> str:
         return _CHAT_MARKUP.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text) if self._is_chat else text

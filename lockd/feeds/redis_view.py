@@ -43,11 +43,14 @@ _RUN_FIELDS = (
 def connect(url: str) -> redis.Redis:
     try:
         # With no time-outs, a frozen Redis would block for a minute.
-        return redis.Redis.from_url(
+        client = redis.Redis.from_url(
             url.strip(), socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS
         )
-    except ValueError:
+        # This checks the URL's options, and connects to nothing.
+        client.connection_pool.make_connection()
+    except (ValueError, TypeError):
         raise Invalid("the --redis URL must look like redis://host:6379/0, or rediss:// for TLS") from None
+    return client
 
 
 class RedisView(Sink):

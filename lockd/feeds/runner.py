@@ -6,7 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from lockd.engine.engine import Engine
 from lockd.engine.write_loop import Overloaded
@@ -15,6 +15,7 @@ from lockd.rules.model import Event
 from lockd.rules.queries import Watch
 from lockd.store import reader
 from lockd.store.database import Database, DatabaseError
+from lockd_client import caller
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ _SAVE_SECONDS = 0.2
 _BEAT_SECONDS = 2.0
 _TAKEOVER_SECONDS = 8.0
 _IDLE_SECONDS = 1.0
-_LONGEST_BACKOFF_SECONDS = 10.0
+_LONGEST_BACKOFF_SECONDS = 15.0
 
 
 class FeedDown(Exception):
@@ -31,8 +32,8 @@ class FeedDown(Exception):
 
 class Sink(ABC):
     # Names the cursor, so it must be the same on every start and every replica.
+    # Its last part tells apart the sinks of one family, such as two mail receivers.
     key: str
-    from_start = False
 
     @abstractmethod
     def deliver(self, events: Sequence[Event]) -> int:
@@ -49,9 +50,11 @@ class Runner:
         self._beat, self._beat_seen_at = -1, 0.0
         self._tended_at = 0.0
 
-    async def start(self) -> None:
-        # Before any call is served, so that a new feed misses nothing.
-        await self._tend()
+    async def start(self, unconfigured: Sequence[str]) -> None:
+        """Call this before any call is served, so that a new feed misses nothing."""
+        # A receiver whose URL has been mended must still get what it could not be sent.
+        family = self._sink.key.rpartition("-")[0]
+        await self._tend(replaces=[key for key in unconfigured if key.rpartition("-")[0] == family])
         self._engine.on_event(self._news.set)
         self._tending = asyncio.create_task(self._keep_tending())
         # A daemon, since a frozen receiver must not hold up a shutdown.
@@ -67,10 +70,11 @@ class Runner:
         while True:
             await asyncio.sleep(_SAVE_SECONDS)
             if self._cursor > self._saved or time.monotonic() - self._tended_at > _BEAT_SECONDS:
-                with suppress(DatabaseError, Overloaded):
+                # The write loop logs whatever went wrong.
+                with suppress(Exception):
                     await self._tend()
 
-    async def _tend(self, leaving: bool = False) -> None:
+    async def _tend(self, leaving: bool = False, replaces: Sequence[str] = ()) -> None:
         asked_at, cursor = time.monotonic(), self._cursor
         silent = asked_at - self._beat_seen_at > _TAKEOVER_SECONDS
         feed = await self._engine.submit(
@@ -78,7 +82,7 @@ class Runner:
                 key=self._sink.key,
                 replica=self._replica,
                 cursor=cursor,
-                from_start=self._sink.from_start,
+                replaces=replaces,
                 silent_at_beat=self._beat if silent else None,
                 leaving=leaving,
             )
@@ -120,3 +124,22 @@ class Runner:
         if not page.events:
             self._cursor = page.cursor
         return bool(page.events)
+
+
+async def start_all(engine: Engine, database: Database, sinks: Sequence[Sink], parts: AsyncExitStack) -> None:
+    # Only one server can have a SQLite file, so the next need not wait to take over its feeds.
+    replica = caller.new_id() if database.is_shared else "only"
+
+    async def unconfigured() -> list[str]:
+        return [
+            feed.name for feed in (await engine.feeds()).feeds if all(feed.name != sink.key for sink in sinks)
+        ]
+
+    for sink in sinks:
+        runner = Runner(engine, database, sink, replica)
+        await runner.start(await unconfigured())
+        parts.push_async_callback(runner.stop)
+    for key in await unconfigured():
+        log.warning(
+            "the feed %s is not configured here. If it is gone for good: lockctl feeds --forget %s", key, key
+        )

@@ -1,5 +1,6 @@
 """The cursors of the event log's readers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,19 +19,25 @@ class TendFeed(Command[Feed]):
     key: str
     replica: str
     cursor: int = 0
-    # A new feed reads the whole log, not just what happens from now on.
-    from_start: bool = False
+    # Feeds that are no longer configured, whose unread events a new feed takes over.
+    replaces: Sequence[str] = ()
     # Take the feed from an owner that is still at this beat.
     silent_at_beat: int | None = None
     leaving: bool = False
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.want(Feed, self.key)
+        for key in (self.key, *self.replaces):
+            needs.want(Feed, key)
 
     def apply(self, turn: Turn) -> Feed:
-        feed = turn.get(Feed, self.key) or Feed(
-            self.key, 0 if self.from_start else turn.counters.last_event, None, 0
-        )
+        feed = turn.get(Feed, self.key)
+        if feed is None:
+            replaced = [old for key in self.replaces if (old := turn.get(Feed, key))]
+            feed = Feed(
+                self.key, min((old.cursor for old in replaced), default=turn.counters.last_event), None, 0
+            )
+            for old in replaced:
+                turn.delete(old)
         if feed.owner in (None, self.replica) or feed.beat == self.silent_at_beat:
             cursor = min(max(feed.cursor, self.cursor), turn.counters.last_event)
             feed = Feed(self.key, cursor, None if self.leaving else self.replica, feed.beat + 1)

@@ -84,8 +84,11 @@ def _named(typed: str) -> tuple[str, str]:
 
 
 def _params(packed: str) -> dict[str, str]:
-    pairs = [re.fullmatch(r"\s*(\S.*?) -(?: (.*))?", part) for part in packed.split(";") if part.strip()]
-    parsed = {pair[1]: pair[2] or "" for pair in pairs if pair}
-    if len(parsed) == len(pairs) <= limits.PARAMS:
-        return text.params(parsed)
-    return text.unparsed_params(packed)
+    """Read `A - 1;B - 2`. A part with no name belongs to the value before it, which may be a secret."""
+    values: dict[str, list[str]] = {}
+    name = "PARAMS"
+    for part in filter(str.strip, packed.split(";")[: limits.PARAMS]):
+        if pair := re.fullmatch(r"\s*(\S.*?) -(?: (.*))?", part):
+            name, part = pair[1], pair[2] or ""
+        values.setdefault(name, []).append(part)
+    return text.params({name: ";".join(parts) for name, parts in values.items()})

@@ -63,9 +63,10 @@ class SetJob(AdminCommand[JobSettings]):
     def apply(self, turn: Turn) -> JobSettings:
         baseline = turn.get(Baseline, self.name_key)
         old = turn.ledger.settings.job(self.name, self.name_key)
-        new = self._changed(turn, old, baseline)
-        if not self.is_first_try(turn):
+        if self.request_id in turn.past.requests:
             return describe(old, baseline, turn.overrun_floor_seconds)
+        new = self._changed(turn, old, baseline)
+        turn.remember(self.request_id)
         turn.save_job(new, "job_set", f"Set by {self.admin}: {_differences(old, new)}")
         turn.loosened.add(self.name_key)
         described = describe(new, baseline, turn.overrun_floor_seconds)
@@ -74,6 +75,8 @@ class SetJob(AdminCommand[JobSettings]):
         return described
 
     def _changed(self, turn: Turn, job: Job, baseline: Baseline | None) -> Job:
+        if unknown := set(self.unset_vars) - set(job.raw_vars):
+            raise Invalid(f"{job.name} has no variable {min(unknown)}")
         kept = {name: value for name, value in job.raw_vars.items() if name not in self.unset_vars}
         job = job._replace(limit=self.limit or job.limit, raw_vars=dict(sorted((kept | self.vars).items())))
         limits.require_between("the number of variables", len(job.raw_vars), 0, limits.VARS)
@@ -134,5 +137,5 @@ def _shown(job: Job) -> dict[str, str]:
     return {
         "limit": str(job.limit),
         **{name: format_duration(seconds) for name, seconds in periods.items() if seconds},
-        **{f"var {name}": value for name, value in job.vars.items()},
+        **{f"var {name}": text.note(value, 200) for name, value in job.vars.items()},
     }

@@ -100,14 +100,14 @@ class EndStep(_StepCommand):
 
     def _change(self, turn: Turn, run: Run) -> Run:
         opened = next((step for step in run.open_steps if step.key == self.step_key), None)
-        if opened is None:
+        step = self._record(turn, run)
+        # A failure counts even if a parallel step of the same name has already closed it.
+        if opened is None and not (self.failed and step.status):
             return run
         status = Letter.FAILED if self.failed else Letter.COMPLETE
-        step = self._record(turn, run)
-        turn.save(
-            step._replace(status=status, ended_at=turn.wall, exit_code=self.exit_code, overrun=opened.overrun)
-        )
-        if not self.failed:
+        overran = (opened or step).overrun
+        turn.save(step._replace(status=status, ended_at=turn.wall, exit_code=self.exit_code, overrun=overran))
+        if opened and not self.failed:
             baseline = turn.get(Baseline, self.baseline_key)
             turn.save(overrun.with_sample(baseline, self.baseline_key, opened.started_at, turn.wall))
         description = f"Step {step.name} {'failed' if self.failed else 'completed'}"

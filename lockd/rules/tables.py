@@ -166,7 +166,7 @@ class ListedTable(NamedTuple):
 class Owned(NamedTuple):
     table: WorkTable
     owner_is_live: bool
-    # How the owner's last started run stands, if that is still on record.
+    # How the run that last asked for it stands, if that is still on record.
     owner_status: Letter | None
 
 

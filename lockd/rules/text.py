@@ -20,11 +20,16 @@ _SECRET_WORD = re.compile(r"(^|_)(pass|pw|auth|authorization|[a-z]{0,12}token|(p
 # A bare KEY is a secret, but a warehouse is full of DATE_KEY and PARTITION_KEY.
 _SECRET_KEY = re.compile(r"(^|(^|_)(account|app|aws|encryption|license|master|sas|sign(ing)?|ssh)_)key$")
 # What precedes the password in scheme://user:password@host, and in Oracle's user/password@host.
-_LOGIN = re.compile(r"://[^:/]*:|(?:^|[:=])[\w$#]+/")
+_LOGIN = re.compile(r"://[^:/]*:|(?:^|[:=])[A-Za-z][\w$#]*/(?=[^,;|]{1,128}$)")
 # password=... in a query string, a connection string or JSON.
 _ASSIGNED_SECRET = re.compile(
     r"""(?i)((?:passw(?:or)?d|pwd|secret|token|api[_-]?key|\bsig)(?:\s?=|["']\s?:)\s*)"""
     r"""("[^"]*"?|'[^']*'?|\{[^}]*\}?|[^\s;&]+)"""
+)
+# The ways that tools echo a password into a log. A value ends with its column, or the row would be lost.
+_LOGGED_SECRET = re.compile(
+    r"""(?i)((?:passw(?:or)?d|pwd|secret|token|api[_-]?key)["']? ?[=:] ?|--password |identified by """
+    r"""|\bbearer |userid=\w+/)("[^"\n]*"?|'[^'\n]*'?|[^\s;&,|]+)"""
 )
 
 
@@ -74,9 +79,10 @@ def note(typed: str, most: int = limits.NOTE_CHARACTERS) -> str:
 
 
 def log_excerpt(typed: str) -> str:
-    lines = typed[: limits.ERROR_LOG_BYTES].splitlines()
     # Tabs part a rejected row's columns. Other control characters could take over a terminal.
-    return "".join(_masked("\t".join(map(one_line, line.split("\t")))) + "\n" for line in lines)
+    rows = (line.split("\t") for line in typed[: 2 * limits.ERROR_LOG_BYTES].splitlines())
+    kept = "".join("\t".join(_mask_logins(one_line(column)) for column in row) + "\n" for row in rows)
+    return _LOGGED_SECRET.sub(rf"\g<1>{MASK}", kept)
 
 
 def reason(typed: str) -> str:
@@ -99,16 +105,13 @@ def params(typed: Mapping[str, str]) -> dict[str, str]:
     return dict(sorted(stored.items()))
 
 
-def unparsed_params(packed: str) -> dict[str, str]:
-    """Keep text that is not `A - 1;B - 2` whole, less any part that names a secret."""
-    parts = (MASK if _suggests_secret(part) else part for part in packed.split(";"))
-    return params({"PARAMS": ";".join(parts)})
-
-
 def _masked(text: str) -> str:
-    if "@" in text:
-        text = " ".join(map(_mask_login, text.split(" ")))
+    text = _mask_logins(text)
     return _ASSIGNED_SECRET.sub(rf"\g<1>{MASK}", text) if "=" in text or ":" in text else text
+
+
+def _mask_logins(text: str) -> str:
+    return " ".join(map(_mask_login, text.split(" "))) if "@" in text else text
 
 
 def _mask_login(word: str) -> str:

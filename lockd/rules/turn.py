@@ -86,7 +86,12 @@ class Turn:
         if run.ended_at:
             self.past.ended[run.id] = run
         if event:
-            keys = [claim.key for claim in run.claims if not claim.is_once_key]
+            # An event with its own description is about the run's work, not about the names that it holds.
+            keys = (
+                [run.name_key]
+                if description
+                else [claim.key for claim in run.claims if not claim.is_once_key]
+            )
             about = (run.id, run.guid, run.token, run.status)
             self.events.append(
                 Event(

@@ -14,6 +14,7 @@ from lockd.rules.model import Event, Run, State
 from lockd.rules.queries import RunDetail, settled_steps
 from lockd.rules.records import Step, WorkTable
 from lockd.rules.tables import ListTables, Owned, Tables
+from lockd.rules.text import CUT_MARK
 from lockd.store.rows import ALL_RUNS, fetch_runs
 from lockd.store.schema import clock, error_logs, events, feeds, runs, steps, work_tables
 
@@ -57,9 +58,13 @@ def unreleased_tables(connection: Connection, wanted: ListTables, now: datetime)
 def _owned(connection: Connection, condition: ColumnElement[bool], limit: int | None = None) -> list[Owned]:
     same_owner = (runs.c.name_key == work_tables.c.job_key) & (runs.c.guid_key == work_tables.c.guid_key)
     is_live = exists().where(same_owner, runs.c.state != State.ENDED.value)
-    # A table's own run may be the failed one that a restart has since made good.
-    started_since = same_owner & runs.c.token.is_not(None) & (runs.c.id >= work_tables.c.run_id)
-    status = select(runs.c.status).where(started_since).order_by(runs.c.id.desc()).limit(1).scalar_subquery()
+    # Of the run that last asked for the table. A restart that used other tables has not made this one good.
+    status = (
+        select(runs.c.status)
+        .where(runs.c.id == work_tables.c.run_id)
+        .correlate(work_tables)
+        .scalar_subquery()
+    )
     columns = [work_tables.c[field] for field in WorkTable._fields]
     query = select(*columns, is_live, status).where(condition).order_by(work_tables.c.key).limit(limit)
     return [Owned(WorkTable._make(row[:-2]), *row[-2:]) for row in connection.execute(query)]
@@ -85,7 +90,8 @@ def _details(connection: Connection, found: Sequence[Run], now: datetime) -> lis
             steps=settled_steps(run, [Step(**row) for row in step_rows[run.id]]),
             events=[Event(**row) for row in event_rows[run.id]],
             tables=[table for table in tables if table.run_id == run.id],
-            error_log="".join(row["text"] for row in log_rows[run.id]),
+            error_log="".join(row["text"] for row in log_rows[run.id])
+            + f"{CUT_MARK}\n" * (run.error_log_bytes == limits.ERROR_LOG_BYTES),
         )
         for run in found
     ]

@@ -40,6 +40,7 @@ _FIXED_AT_REQUEST = (
 _CHANGING = [field for field in Run._fields if field not in _FIXED_AT_REQUEST]
 _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
 _DELETE_CLAIMS = delete(claims).where(claims.c.run_id.in_(bindparam("ids", expanding=True)))
+_CHANGES_OF_STATE = {"queued", "offered", "started", *Outcome}
 _IDS_PER_STATEMENT = 5000
 
 
@@ -120,8 +121,7 @@ class Transaction:
                 keyed.remove(self.connection, kind, key)
 
     def _save_claims(self, turn: Turn) -> None:
-        # Claims change only with a run's state, and each such change has an event.
-        moved = {event.run_id for event in turn.events if event.run_id}
+        moved = {event.run_id for event in turn.events if event.run_id and event.kind in _CHANGES_OF_STATE}
         outdated = list(moved - turn.created)
         for start in range(0, len(outdated), _IDS_PER_STATEMENT):
             self.connection.execute(_DELETE_CLAIMS, {"ids": outdated[start : start + _IDS_PER_STATEMENT]})

@@ -63,7 +63,7 @@ def test_an_archive_waits_for_a_feed_until_it_is_forgotten(db, start_server, web
 
 
 OLD_ROWS = [
-    (50, "Nightly", "2026-01-01 09:00:00", "2026-01-01 09:10:00", "C", "Complete", "B - 2;DB_PWD - x", "g"),
+    (50, "Nightly", "2026-01-01 09:00:00", "2026-01-01 09:10:00", "C", "Complete", "B - 2;DB_PWD - x;y", "g"),
     (51, "nightly ", "2026-01-02 09:00:00", "2026-01-02 09:20:00", "c ", "done", "cut off;A -", "g"),
     (51, "nightly ", "2026-01-02 09:00:00", "2026-01-02 09:20:00", "c ", "done", "cut off;A -", "g"),
     (52, "Nightly", "2026-01-03 09:00:00", None, "F", None, None, None),
@@ -103,7 +103,7 @@ def test_import_beside_a_running_server(db, new_database, start_server, shell, w
         datetime(2026, 1, 1, tzinfo=UTC),
         {"B": "2", "DB_PWD": "***"},
     )
-    assert (runs[-2].description, runs[-2].params) == ("Complete. done", {"PARAMS": "cut off;A -"})
+    assert (runs[-2].description, runs[-2].params) == ("Complete. done", {"PARAMS": "cut off", "A": ""})
 
     assert client.archive(older_than=0, to=tmp_path / "a.gz").runs == 6
     assert "Imported 0 runs" in lockd("--dead-before", "2026-06-01").stdout
@@ -115,8 +115,11 @@ def test_import_beside_a_running_server(db, new_database, start_server, shell, w
 def test_import_names_what_it_cannot_read(shell, new_database):
     source = new_database("sqlite")
     lockd = shell("lockd", "import", "--db", "lockd.db", "--from")
+    assert "no file" in lockd(source, exits=1).stderr
+    sql(source, "CREATE TABLE other (id INTEGER)")
     assert "no table" in lockd(source, exits=1).stderr
     assert "no driver" in lockd("oracle://127.0.0.1/x", exits=1).stderr
     sql(old_table(source), "UPDATE WC_SYSTEM_STATUS_D SET START_TIMESTAMP = '01/02/2026' WHERE JOB_ID = 50")
+    sql(source, "UPDATE WC_SYSTEM_STATUS_D SET END_TIMESTAMP = '9999-12-30' WHERE JOB_ID = 53")
     done = lockd(source, exits=1)
-    assert "01/02/2026" in done.stderr and "Imported 4 runs" in done.stdout
+    assert "01/02/2026" in done.stderr and "future" in done.stderr and "Imported 3 runs" in done.stdout

@@ -55,7 +55,14 @@ def test_a_retried_report_counts_once(client, name):
             "rm log; mkdir log",
             ["--log-optional"],
             65,
-            "Failed. cannot read the error log log: Is a directory",
+            "Failed. cannot read the error log log: it is not a regular file",
+        ),
+        ("chmod 600 log", [], 65, "Failed. the command did not touch the error log log"),
+        (
+            ": > log; lockctl report --error-log no; true",
+            [],
+            65,
+            "Failed. cannot read the error log no: No such file or directory",
         ),
         ("true", ["--log-optional"], 0, "Complete"),
         ("rm log", ["--log-optional"], 0, "Complete"),
@@ -81,7 +88,7 @@ def test_a_plan_can_branch_on_too_many_errors(lockctl, client, name):
     assert client.complete(name, guid="g").run.description == "Complete with 50001 errors"
     kept = last(client, name).error_log
     assert kept.startswith(" [2Jbad\ufffd\tpassword=***\nrow\n")
-    assert 65_000 < len(kept.encode()) <= 65_536
+    assert len(kept.removesuffix("...[cut]\n").encode()) == 65_536
 
 
 def test_the_python_block(client, name):

@@ -38,6 +38,12 @@ def test_a_restarted_plan_gets_its_names_again_and_a_lost_one_gets_none(client, 
         work.table("T", session=1)
     client.acquire(name, guid="g", attempt=2)
     assert (work.table("T", session=1), work.tag(session=1)) == first
+    abandoned = work.table("T", session=2)
+    client.acquire(name, guid="g", attempt=3)
+    work.table("T", session=1)
+    client.complete(name, guid="g", attempt=3)
+    kept = {table.name: bool(table.keep_reason) for table in client.tables(orphans=True)}
+    assert (kept[first[0]], kept[abandoned]) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ class CommandLog:
     optional: bool
     max_errors: int | None
     _before: tuple[int, ...] | None = None
-    _errors: int = 0
+    _errors: int | None = None
 
     def note_state(self) -> None:
         """Call this just before the command starts, so that an earlier run's log is not taken for its own."""
@@ -23,6 +23,7 @@ class CommandLog:
             return
         if self._before and self._before == error_log.fingerprint(self.path):
             if self.optional:
+                self._errors = 0
                 return
             raise UnreadableLog(f"the command did not touch the error log {self.path}")
         self._errors, excerpt = error_log.read(self.path, optional=self.optional)
@@ -30,6 +31,8 @@ class CommandLog:
 
     def excess(self) -> TooManyErrors | None:
         """Judge the log without lockd, since too many rejects must not pass just because it is away."""
-        if self.max_errors is None or self._errors <= self.max_errors:
+        if self.path and self._errors is None:
+            return UnreadableLog(f"the error log {self.path} was not read to its end")
+        if self.max_errors is None or (self._errors or 0) <= self.max_errors:
             return None
         return TooManyErrors(f"{self._errors} errors, more than the {self.max_errors} allowed")

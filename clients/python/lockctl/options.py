@@ -72,11 +72,17 @@ def _value(typed: str) -> str:
     return typed
 
 
+def _file(typed: str) -> Path:
+    # A script saved on Windows ends its last argument with a CR.
+    if not (name := _value(typed).removesuffix("\r")):
+        raise ValueError("the file's name is empty")
+    return Path(name)
+
+
 VALUE = _Parsed("text", _value)
 DURATION = _Parsed("duration", parse_duration)
 TIME = _Parsed("time", parse_time)
-# A script saved on Windows ends its last argument with a CR.
-FILE = _Parsed("file", lambda typed: Path(typed.removesuffix("\r")))
+FILE = _Parsed("file", _file)
 
 
 def parse_pairs(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:

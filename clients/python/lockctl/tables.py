@@ -10,6 +10,7 @@ from lockctl import options
 from lockctl.output import age, print_json, print_table, say
 from lockctl.work import find_work, which_run
 from lockd_client import Client, WorkTable
+from lockd_client.names import fold
 
 
 @click.command()
@@ -65,10 +66,19 @@ def table(target: str | None, tag: bool, scope: str | None, **given: Any) -> Non
 @click.option(
     "--all", "everything", is_flag=True, help="With --drop-sql, include orphans that may hold needed data."
 )
+@click.option("--dialect", help="Only those of this dialect.")
+@click.option("--owner", metavar="NAME", help="Only those of this job or scope.")
 @options.as_json
 @click.pass_context
 def tables(
-    context: click.Context, orphans: bool, older_than: float, drop_sql: bool, everything: bool, as_json: bool
+    context: click.Context,
+    orphans: bool,
+    older_than: float,
+    drop_sql: bool,
+    everything: bool,
+    dialect: str | None,
+    owner: str | None,
+    as_json: bool,
 ) -> None:
     """List the work tables that have not been released. lockd never drops one.
 
@@ -78,7 +88,11 @@ def tables(
     """
     if context.invoked_subcommand:
         return
-    found = list(Client().tables(orphans=orphans or drop_sql, older_than=older_than))
+    found = [
+        each
+        for each in Client().tables(orphans=orphans or drop_sql, older_than=older_than)
+        if _matches(dialect, each.dialect) and _matches(owner, each.job or each.scope or "")
+    ]
     if drop_sql:
         found = _droppable(found, everything)
     if as_json:
@@ -107,11 +121,12 @@ def release(table: tuple[str, ...]) -> None:
 def print_tables(found: Sequence[WorkTable]) -> None:
     now = datetime.now(UTC)
     print_table(
-        ("TABLE", "KIND", "OWNER", "SESSION", "AGE", "STATE"),
+        ("TABLE", "KIND", "DIALECT", "OWNER", "SESSION", "AGE", "STATE"),
         (
             (
                 each.name,
                 each.kind,
+                each.dialect,
                 f"{each.job} (GUID {each.guid})" if each.job else each.scope and f"scope {each.scope}",
                 each.session,
                 age(each.allocated_at, now),
@@ -120,6 +135,10 @@ def print_tables(found: Sequence[WorkTable]) -> None:
             for each in found
         ),
     )
+
+
+def _matches(wanted: str | None, actual: str) -> bool:
+    return wanted is None or fold(wanted.strip()) == fold(actual)
 
 
 def _state(table: WorkTable) -> str:
@@ -137,4 +156,6 @@ def _droppable(orphans: Sequence[WorkTable], everything: bool) -> list[WorkTable
             say(f"left out {each.name}: {each.keep_reason}. --all includes it")
         else:
             droppable.append(each)
+    if len({each.dialect for each in droppable}) > 1:
+        say("these statements are for more than one dialect; --dialect picks one")
     return droppable

@@ -61,7 +61,9 @@ def read_archive(path: str | os.PathLike[str]) -> Iterator[Run]:
                 yield Run(**{name: _revived(name, stored[name]) for name in names if name in stored})
     except InvalidInput:
         raise
-    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError):
+        raise InvalidInput(f"{path} is not an archive that lockd wrote") from None
+    except (OSError, EOFError, zlib.error) as error:
         raise InvalidInput(
             f"cannot read the archive {path}: {getattr(error, 'strerror', None) or error}"
         ) from None

@@ -2,12 +2,14 @@
 
 import os
 import re
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
 from lockd_client.errors import TooManyErrors
 
-_KEPT_BYTES = 64 * 1024
+# More than lockd keeps, so that it can mask a password that the cut runs through, and mark the cut.
+_KEPT_BYTES = 72 * 1024
 _BYTE_ORDER_MARK = re.compile(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff)")
 # Counting is done on bytes, so no encoding can fail it. NUL is half of each UTF-16 character.
 _BLANK = b" \t\v\f\0\x1a"
@@ -29,13 +31,16 @@ def fingerprint(path: Path) -> tuple[int, ...] | None:
         status = path.stat()
     except OSError:
         return None
-    return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def read(path: str | os.PathLike[str], *, optional: bool = False) -> Rejects:
     """Count the lines that are not blank, in constant memory."""
     lines, in_line = 0, False
     try:
+        if not stat.S_ISREG(Path(path).stat().st_mode):
+            # A pipe could block for ever.
+            raise OSError(0, "it is not a regular file")
         with Path(path).open("rb") as log:
             head = chunk = _BYTE_ORDER_MARK.sub(b"", log.read(_KEPT_BYTES))
             while chunk:

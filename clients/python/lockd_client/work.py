@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypedDict, Unpack
 
 from lockd_client import caller, error_log
@@ -75,7 +75,13 @@ class Work:
         caller.require_known(counts, Counts.__optional_keys__)
         fields: dict[str, Any] = {**counts, "step": step}
         if (path := counts.get("error_log")) is not None:
-            lines, fields["error_log"] = error_log.read(path, optional=counts.get("log_optional", False))
+            try:
+                lines, fields["error_log"] = error_log.read(path, optional=counts.get("log_optional", False))
+            except error_log.UnreadableLog as trouble:
+                # The run must not look clean just because its script went on.
+                with suppress(TooManyErrors):
+                    self.send_report({**fields, "error_log": None, "log_trouble": caller.as_text(trouble)})
+                raise
             fields["errors"] = lines if counts.get("errors") is None else counts["errors"]
         elif all(value is None or value is False for value in counts.values()):
             raise InvalidInput("there is nothing to report")
