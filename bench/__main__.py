@@ -2,10 +2,11 @@
 
 import sys
 
-from bench import basics
+from bench import basics, cycles, history, pressure
 
-PARTS = {"basics": basics}
+PARTS = {"basics": basics, "cycles": cycles, "history": history, "pressure": pressure}
 
-for name in sys.argv[1:] or PARTS:
-    print(f"{name}: {PARTS[name].__doc__}", flush=True)
-    PARTS[name].main()
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PARTS:
+        print(f"{name}: {PARTS[name].__doc__}", flush=True)
+        PARTS[name].main()

@@ -1,42 +1,13 @@
 """What one user feels: the wrapper's cost, a hand-over, and an idle server."""
 
-import multiprocessing
-import statistics
 import sys
 import time
 
 import psutil
 
+from bench.generator import hand_over_ms, lockd_holder
 from bench.tools import command_medians, lockd, report
-from lockd_client import Client
 from tests.harness.server import BIN
-from tests.harness.waiting import until
-
-
-def wait_and_work(address, pipe):
-    client = Client(address)
-    while pipe.recv():
-        with client.lease("handed", wait=30):
-            began = time.monotonic()
-        pipe.send(began)
-
-
-def hand_over_ms(holder_address, waiter_address, rounds=100):
-    """Return the median time from leaving one process's block to entering another's."""
-    ours, theirs = multiprocessing.Pipe()
-    waiter = multiprocessing.Process(target=wait_and_work, args=(waiter_address, theirs), daemon=True)
-    waiter.start()
-    client, gaps = Client(holder_address), []
-    for _ in range(rounds):
-        with client.lease("handed"):
-            ours.send(True)
-            until(lambda: client.status("handed").waiters)
-            time.sleep(0.02)
-            released = time.monotonic()
-        gaps.append(1000 * (ours.recv() - released))
-    ours.send(False)
-    waiter.join()
-    return statistics.median(gaps)
 
 
 def cpu_percent(process, seconds=10):
@@ -58,7 +29,7 @@ def main():
         report("  against importing grpc and click", wrapped / bare, "times", at_most=2)
         report(
             "From a release to the next waiter's work",
-            hand_over_ms(server.address, server.address),
+            hand_over_ms(lockd_holder, server.address),
             "ms",
             at_most=10,
         )

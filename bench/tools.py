@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.harness.postgres import Postgres
 from tests.harness.server import Server, environment
 
 
@@ -23,6 +24,15 @@ def lockd(db=None, *options):
             yield server
         finally:
             server.kill()
+
+
+@contextmanager
+def postgres():
+    server = Postgres(durable=True).create()
+    try:
+        yield server
+    finally:
+        server.destroy()
 
 
 def milliseconds(call):

@@ -1,6 +1,5 @@
 """The verbs and options of `lockd`."""
 
-import asyncio
 import logging
 import os
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
+import uvloop
 from platformdirs import user_state_path
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
@@ -121,7 +121,7 @@ def serve(**options: Any) -> None:
     Example:
       lockd serve --db postgresql://lockd@localhost/lockd
     """
-    asyncio.run(server.serve(server.Options(**options)))
+    uvloop.run(server.serve(server.Options(**options)))
     # All is saved. A normal exit would wait for apprise's threads, which a frozen receiver can hold for ever.
     os._exit(0)
 

@@ -1,6 +1,7 @@
 """Starting and stopping the parts of one server, in order."""
 
 import asyncio
+import gc
 import logging
 import shlex
 import shutil
@@ -70,6 +71,9 @@ async def serve(options: Options) -> None:
         log.info("the dashboard and the HTTP API are at %s", http_server.url)
         if not gate.has_keys and not tls:
             print(_what_to_type(grpc_server.address), file=sys.stderr, flush=True)
+        # Live runs are many and hold no cycles, so collecting often only adds pauses.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 50)
         await stop.wait()
     log.info("lockd has stopped; its leases are kept")
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -110,26 +111,49 @@ class Api:
     gate: Gate
 
     async def call(self, name: str, request: Message, secret: str | None) -> Message:
+        answer = self.begin(name, request, secret)
+        # `conclude` reports it.
+        with suppress(Exception):
+            await answer
+        return self.conclude(name, answer)
+
+    def begin(self, name: str, request: Message, secret: str | None) -> "asyncio.Future[Any]":
+        """Start a call. Once the future is done, pass it to `conclude`."""
         try:
-            reply = await self.answer(name, wire.read(request), secret)
-        except wire.Unrepresentable as error:
-            raise CallFailed.of(error) from None
-        if METHODS[name].bulky:
-            return await asyncio.to_thread(wire.write, wire.RESPONSES[name], reply)
-        return wire.write(wire.RESPONSES[name], reply)
+            answer = self._admit(name, wire.read(request), secret)
+        except Exception as error:
+            raise _counted(name, error) from None
+        return asyncio.ensure_future(_encoded_aside(name, answer) if METHODS[name].bulky else answer)
+
+    def conclude(self, name: str, answer: "asyncio.Future[Any]") -> Message:
+        try:
+            reply = answer.result()
+            response: Message = reply if METHODS[name].bulky else wire.write(wire.RESPONSES[name], reply)
+        except Exception as error:
+            raise _counted(name, error) from None
+        metrics.calls[name, "OK"] += 1
+        return response
 
     async def answer(self, name: str, fields: dict[str, Any], secret: str | None) -> Any:
         """Return the rules' own record, for a caller in this process."""
-        method = METHODS[name]
         try:
-            access = self.gate.identify(secret)
-            access.require_role(method.role)
-            request = method.request(**fields)
-            request.admit(access)
-            reply = await method.answer(self.engine, request)
+            return await self._admit(name, fields, secret)
         except Exception as error:
-            failed = CallFailed.of(error)
-            metrics.calls[name, failed.code.name] += 1
-            raise failed from None
-        metrics.calls[name, "OK"] += 1
-        return reply
+            raise CallFailed.of(error) from None
+
+    def _admit(self, name: str, fields: dict[str, Any], secret: str | None) -> Awaitable[object]:
+        method, access = METHODS[name], self.gate.identify(secret)
+        access.require_role(method.role)
+        request = method.request(**fields)
+        request.admit(access)
+        return method.answer(self.engine, request)
+
+
+async def _encoded_aside(name: str, answer: Awaitable[object]) -> Message:
+    return await asyncio.to_thread(wire.write, wire.RESPONSES[name], await answer)
+
+
+def _counted(name: str, error: Exception) -> CallFailed:
+    failed = CallFailed.of(error)
+    metrics.calls[name, failed.code.name] += 1
+    return failed

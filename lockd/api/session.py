@@ -1,48 +1,47 @@
 """The Session stream: many calls in each frame, each answered exactly as its unary twin would be."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
-from lockd.api import methods
+from lockd.api.methods import Api, CallFailed
 from lockd_client import wire
-from lockd_client.proto.lockd_pb2 import Call, Result, SessionResponse
+from lockd_client.proto.lockd_pb2 import Call, SessionResponse
 
 # Past this many unanswered calls the stream is no longer read, and flow control holds the client back.
-_OPEN_CALLS = 20_000
+_OPEN_CALLS = 30_000
+_CALLS_AT_A_TIME = 500
 
 
 class Session:
-    def __init__(
-        self, api: methods.Api, secret: str | None, context: "grpc.aio.ServicerContext[Any, Any]"
-    ) -> None:
+    def __init__(self, api: Api, secret: str | None, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
         self._api = api
         self._secret = secret
         self._context = context
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._results: list[Result] = []
-        self._room = asyncio.Semaphore(_OPEN_CALLS)
+        self._open: set[asyncio.Future[Any]] = set()
+        self._frame = SessionResponse()
         self._news = asyncio.Event()
+        self._written = asyncio.Event()
         self._closing = False
 
     async def serve(self) -> None:
         reading = asyncio.create_task(self._read())
         reading.add_done_callback(lambda _: self.close())
         try:
-            while not self._closing or self._tasks or self._results:
+            while not self._closing or self._open or self._frame.results:
                 await self._news.wait()
                 self._news.clear()
-                results, self._results = self._results, []
-                if results:
-                    await self._context.write(SessionResponse(results=results))
-                for _ in results:
-                    self._room.release()
+                if self._frame.results:
+                    frame, self._frame = self._frame, SessionResponse()
+                    await self._context.write(frame)
+                    self._written.set()
         finally:
             # A command that has reached the write loop is committed all the same.
-            for task in (reading, *self._tasks):
-                task.cancel()
+            for unfinished in (reading, *self._open):
+                unfinished.cancel()
 
     def close(self) -> None:
         """Take no more calls, and end the stream once the open ones are answered."""
@@ -51,25 +50,47 @@ class Session:
 
     async def _read(self) -> None:
         while (frame := await self._context.read()) is not grpc.aio.EOF and not self._closing:
-            for call in frame.calls:
-                await self._room.acquire()
-                task = asyncio.create_task(self._answer(call))
-                self._tasks.add(task)
+            for number, call in enumerate(frame.calls, 1):
+                self._begin(call)
+                if number % _CALLS_AT_A_TIME == 0:
+                    # One client's flood must leave room for the others' heartbeats.
+                    await asyncio.sleep(0)
+            while len(self._open) + len(self._frame.results) > _OPEN_CALLS:
+                self._written.clear()
+                await self._written.wait()
 
-    async def _answer(self, call: Call) -> None:
+    def _begin(self, call: Call) -> None:
+        # A future and a callback, as a task for each call would cost more than the rules do.
+        method = call.method
         try:
-            if call.method not in wire.REQUESTS:
-                raise methods.CallFailed(grpc.StatusCode.UNIMPLEMENTED, "this lockd has no such method")
-            try:
-                request = wire.REQUESTS[call.method].FromString(call.request)
-            except DecodeError:
-                raise methods.CallFailed(
-                    grpc.StatusCode.INVALID_ARGUMENT, "the request is malformed"
-                ) from None
-            response = await self._api.call(call.method, request, self._secret)
-            self._results.append(Result(id=call.id, response=response.SerializeToString()))
-        except methods.CallFailed as failed:
-            self._results.append(Result(id=call.id, code=failed.code.value[0], message=str(failed)))
-        finally:
-            self._tasks.discard(asyncio.current_task())
+            answer = self._api.begin(method, _parse(method, call.request), self._secret)
+        except CallFailed as failed:
+            self._refuse(call.id, failed)
+        else:
+            self._open.add(answer)
+            answer.add_done_callback(partial(self._conclude, call.id, method))
+
+    def _conclude(self, number: int, method: str, answer: "asyncio.Future[Any]") -> None:
+        self._open.discard(answer)
+        if answer.cancelled():
+            return
+        try:
+            response = self._api.conclude(method, answer).SerializeToString()
+        except CallFailed as failed:
+            self._refuse(number, failed)
+        else:
+            self._frame.results.add(id=number, response=response)
             self._news.set()
+
+    def _refuse(self, number: int, failed: CallFailed) -> None:
+        self._frame.results.add(id=number, code=failed.code.value[0], message=str(failed))
+        self._news.set()
+
+
+def _parse(method: str, request: bytes) -> Message:
+    if method not in wire.REQUESTS:
+        raise CallFailed(grpc.StatusCode.UNIMPLEMENTED, "this lockd has no such method")
+    try:
+        return wire.REQUESTS[method].FromString(request)
+    except DecodeError:
+        raise CallFailed(grpc.StatusCode.INVALID_ARGUMENT, "the request is malformed") from None

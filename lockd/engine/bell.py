@@ -35,6 +35,9 @@ class Bell:
             if not listeners:
                 del self._listeners[topic]
 
+    def __bool__(self) -> bool:
+        return bool(self._listeners)
+
     def ring(self, topic: Hashable) -> None:
         for listener in self._listeners.get(topic, ()):
             listener.rung.set()

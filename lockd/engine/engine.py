@@ -80,10 +80,13 @@ class Engine:
     async def stop(self) -> None:
         await self._write_loop.stop()
 
-    async def submit(self, command: Command[Result]) -> Result:
-        return await self._write_loop.submit(command)
+    def submit(self, command: Command[Result]) -> Awaitable[Result]:
+        return self._write_loop.submit(command)
 
-    async def acquire(self, command: Acquire) -> Acquired:
+    def acquire(self, command: Acquire) -> Awaitable[Acquired]:
+        return self._acquire_or_hold(command) if command.poll_seconds > 0 else self.submit(command)
+
+    async def _acquire_or_hold(self, command: Acquire) -> Acquired:
         with self._bell.listen((command.name_key, command.guid_key)) as listener:
             acquired = await self.submit(command)
             if acquired.answer is Answer.WAITING and not self._stopping:
@@ -180,7 +183,7 @@ class Engine:
     def _announce(self, committed: Committed) -> None:
         if committed.changed is None:
             self._bell.ring_all()
-        for run in committed.changed or ():
+        for run in (committed.changed or ()) if self._bell else ():
             if run.state is not State.WAITING:
                 self._bell.ring((run.name_key, run.guid_key))
             if run.state is State.ENDED:

@@ -19,7 +19,12 @@ log = logging.getLogger(__name__)
 TICK_SECONDS = limits.CLOCK_STEP_SECONDS / 2
 BATCH_SIZE = 500
 STUCK_SECONDS = 3
-BACKLOG = 20_000
+# Past these, commands are refused. New work should wait well under a client's time-out, or not at all.
+BACKLOG = 2000
+URGENT_BACKLOG = 50_000
+
+
+_Pending = tuple[Command[Any], "asyncio.Future[Any]"]
 
 
 class Overloaded(Exception):
@@ -38,7 +43,8 @@ class WriteLoop:
         self._committer = committer
         self._on_commit = on_commit
         self._event_loop = asyncio.get_running_loop()
-        self._pending: deque[tuple[Command[Any], asyncio.Future[Any]]] = deque()
+        self._urgent: deque[_Pending] = deque()
+        self._ordinary: deque[_Pending] = deque()
         self._arrival = threading.Event()
         self._stopping = False
         self._failure: str | None = None
@@ -50,7 +56,7 @@ class WriteLoop:
 
     @property
     def backlog(self) -> int:
-        return len(self._pending)
+        return len(self._urgent) + len(self._ordinary)
 
     @property
     def trouble(self) -> str | None:
@@ -59,11 +65,13 @@ class WriteLoop:
 
     def submit(self, command: Command[Reply]) -> asyncio.Future[Reply]:
         """Return the command's reply, which is ready only once it is committed."""
-        if len(self._pending) >= BACKLOG:
+        pending, most = (self._urgent, URGENT_BACKLOG) if command.urgent else (self._ordinary, BACKLOG)
+        if len(pending) >= most:
             raise Overloaded("lockd is overloaded")
         reply: asyncio.Future[Reply] = self._event_loop.create_future()
-        self._pending.append((command, reply))
-        self._arrival.set()
+        pending.append((command, reply))
+        if not self._arrival.is_set():
+            self._arrival.set()
         return reply
 
     async def stop(self) -> None:
@@ -79,13 +87,15 @@ class WriteLoop:
     def _run(self) -> None:
         while not self._stopping:
             self._arrival.clear()
-            taken = [self._pending.popleft() for _ in range(min(len(self._pending), BATCH_SIZE))]
+            taken = _take(self._urgent, BATCH_SIZE)
+            # New work always gets a little room, so that a flood of heartbeats cannot shut it out.
+            taken += _take(self._ordinary, max(BATCH_SIZE - len(taken), BATCH_SIZE // 10))
             began = time.monotonic()
             committed = self._committer.commit([command for command, _ in taken])
             self.totals.commit_seconds += time.monotonic() - began
             self.totals.commits += 1
             self._event_loop.call_soon_threadsafe(self._deliver, [reply for _, reply in taken], committed)
-            if not self._pending and not self._stopping:
+            if not self.backlog and not self._stopping:
                 self._arrival.wait()
 
     def _deliver(self, futures: list[asyncio.Future[Any]], committed: Committed) -> None:
@@ -104,3 +114,7 @@ class WriteLoop:
         if failure != self._failure:
             log.warning(failure or "the database is taking writes again")
             self._failure = failure
+
+
+def _take(pending: deque[_Pending], most: int) -> list[_Pending]:
+    return [pending.popleft() for _ in range(min(len(pending), most))]

@@ -64,7 +64,9 @@ class Acquire(Command[Acquired]):
         self.request_id = text.request_id(self.request_id)
         self.claims = claims.requested(self.name, self.writes, self.reads, self.once)
         self.once = self.once and text.identifier("once key", self.once)[0]
-        self.params = text.params(self.params)
+        self.params = self.params and text.params(self.params)
+        # A waiter's repeat may be the confirmation of its turn.
+        self.urgent = self.poll_seconds > 0
         self.user = text.note(self.user, limits.NAME_CHARACTERS)
         self.host = text.note(self.host, limits.NAME_CHARACTERS)
         limits.require_between("the attempt", self.attempt, 1, limits.ATTEMPTS)

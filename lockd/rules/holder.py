@@ -57,18 +57,20 @@ class HolderCommand(Command[Reply]):
 
 
 class Renewed(NamedTuple):
-    run: Run
+    run: Run | None
+    stop_reason: str | None
 
 
 @dataclass(kw_only=True)
 class Heartbeat(HolderCommand[Renewed]):
     leftovers: str | None = None
+    brief: bool = False
 
     def apply(self, turn: Turn) -> Renewed:
         run = transitions.renew(turn, self.running_run(turn))
         if self.leftovers:
             run = transitions.flag_leftovers(turn, run, text.note(self.leftovers))
-        return Renewed(run)
+        return Renewed(None if self.brief else run, run.stop_reason)
 
 
 class Ended(NamedTuple):
@@ -121,6 +123,8 @@ class _Ending(HolderCommand[Ended]):
 
 @dataclass(kw_only=True)
 class Complete(_Ending):
+    brief: bool = False
+
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         super().declare(needs, ledger)
         needs.want(Baseline, self.name_key)
@@ -132,7 +136,7 @@ class Complete(_Ending):
             run = self._end(turn, run, Outcome.COMPLETE)
         if run.outcome is not Outcome.COMPLETE:
             raise NotHeld(wording.ended(run) if run.ended_at else f"{wording.label(run)} had not started")
-        return self._answer(run)
+        return Ended(None, run.ending_request == self.request_id, "") if self.brief else self._answer(run)
 
 
 @dataclass(kw_only=True)

@@ -46,6 +46,9 @@ class Line:
         return len(self.waiting_writers) + len(self.waiting_readers) + len(self.paused)
 
 
+_NOBODY = Line()
+
+
 class Ledger:
     def __init__(self, runs: Iterable[Run] = (), settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
@@ -68,7 +71,7 @@ class Ledger:
             del self._by_guid[guid]
         is_paused = run.state is State.WAITING and bool(self.settings.pauses_on(run.claims))
         for claim in run.claims:
-            line = self._lines[claim.key] = self.line(claim.key)
+            line = self._lines.get(claim.key) or self._lines.setdefault(claim.key, Line())
             line.put(run, claim, is_paused)
             if not (line.writers or line.readers or line.waiting()):
                 del self._lines[claim.key]
@@ -85,8 +88,11 @@ class Ledger:
         for run in [run for run in self.runs.values() if run.state is State.WAITING]:
             self.put(run)
 
+    def is_claimed(self, key: str) -> bool:
+        return key in self._lines
+
     def line(self, key: str) -> Line:
-        return self._lines.get(key) or Line()
+        return self._lines.get(key, _NOBODY)
 
     def names(self) -> set[str]:
         """Return the key of every name that is held, awaited or has a setting of its own."""

@@ -1,17 +1,15 @@
 """How long a run or a step is expected to take, and when it has taken too long."""
 
+import math
 from datetime import UTC, datetime, timedelta
-from fractions import Fraction
-from statistics import median
 
 from lockd.rules.records import Baseline
 
 _SAMPLES = 10
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# The factor for a median under so many minutes. Teams know these bands, drop at each edge and all.
-_BANDS = ((5, Fraction(4)), (10, Fraction(3)), (20, Fraction(3, 2)))
-_LONG_FACTOR = Fraction(13, 10)
+# The factor in tenths, for a median under so many minutes. Teams know these bands, odd edges and all.
+_BANDS = ((5, 40), (10, 30), (20, 15), (math.inf, 13))
 
 
 def baseline_key(name_key: str, step_key: str | None = None) -> str:
@@ -22,10 +20,12 @@ def expectation(baseline: Baseline | None, floor_seconds: float) -> tuple[float 
     """Return the median and the limit, in seconds."""
     if baseline is None:
         return None, None
-    middle = median(Fraction(duration) for _, duration in baseline.samples)
-    factor = next((factor for minutes, factor in _BANDS if middle < minutes * 60_000_000), _LONG_FACTOR)
-    # Elapsed time is whole microseconds, so rounding down changes no comparison.
-    return float(middle / 1_000_000), max(floor_seconds, int(middle * factor) / 1_000_000)
+    durations = sorted([duration for _, duration in baseline.samples])
+    # Twice the median is a whole number of microseconds, so all of this is exact.
+    doubled = durations[len(durations) // 2] + durations[(len(durations) - 1) // 2]
+    tenths = next(tenths for minutes, tenths in _BANDS if doubled < minutes * 120_000_000)
+    # Elapsed time is whole microseconds too, so rounding the limit down changes no comparison.
+    return doubled / 2_000_000, max(floor_seconds, doubled * tenths // 20 / 1_000_000)
 
 
 def with_sample(baseline: Baseline | None, key: str, started_at: datetime, ended_at: datetime) -> Baseline:

@@ -25,7 +25,7 @@ def blockers(ledger: Ledger, claims: Sequence[Claim], place: int) -> list[Blocke
     pauses = ledger.settings.pauses_on(claims)
     rivals: dict[int, Blocker] = {}
     for claim in claims:
-        for run in _rivals(ledger, claim, place):
+        for run in _rivals(ledger, claim, place) if ledger.is_claimed(claim.key) else ():
             if run.id not in rivals:
                 rivals[run.id] = Blocker(claim.name, run)
             if len(rivals) == BLOCKERS_NAMED:

@@ -32,6 +32,7 @@ class AllocateTable(WorkCommand[Allocated]):
     dialect: str = "oracle"
     max_length: int = limits.TABLE_NAME_CHARACTERS
     prefix: str | None = None
+    urgent = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

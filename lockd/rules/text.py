@@ -37,6 +37,8 @@ def identifier(what: str, typed: str) -> tuple[str, str]:
     """Return a name or GUID as it is shown, and the key by which it matches."""
     # A file saved on Windows can bring a byte-order mark as well as a CR.
     shown = typed.strip().removeprefix("\ufeff").strip()
+    if shown.isascii() and shown.isprintable() and 0 < len(shown) <= limits.NAME_CHARACTERS:
+        return shown, shown.lower()
     if not shown:
         raise Invalid(f"the {what} is empty")
     key = fold(shown)
@@ -71,6 +73,8 @@ def request_id(typed: str) -> str:
 
 def note(typed: str, most: int = limits.NOTE_CHARACTERS) -> str:
     """Return free text as one line, with passwords masked, cut and marked if it is too long."""
+    if len(typed) <= most and typed.isalnum():
+        return typed
     # Masking looks well past the cut, which could otherwise part a password from the @ that betrays it.
     text = _masked(one_line(typed.strip()[: 2 * most]))
     if len(text) > most or len(typed.strip()) > 2 * most:

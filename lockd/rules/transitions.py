@@ -111,7 +111,7 @@ def end(turn: Turn, run: Run, outcome: Outcome, detail: str = "") -> Run:
     else:
         status, description = Letter.ABORTED, f"Abort. {detail}"
     if run.id in turn.ledger.runs:
-        turn.loosened.update(claim.key for claim in run.claims)
+        turn.loosened.update([claim.key for claim in run.claims if turn.ledger.line(claim.key).waiting()])
     ended = run._replace(
         state=State.ENDED,
         status=status,

@@ -64,7 +64,8 @@ class Turn:
     overrun_floor_seconds: float = limits.OVERRUN_FLOOR_SECONDS
 
     changed: dict[int, Run] = field(default_factory=dict)
-    created: set[int] = field(default_factory=set)
+    # How each changed run is stored. None if it is new.
+    stored: dict[int, Run | None] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     new_requests: dict[str, int | None] = field(default_factory=dict)
     # None is a deletion.
@@ -77,10 +78,10 @@ class Turn:
 
     def new_run_id(self) -> int:
         self.counters.last_run_id += 1
-        self.created.add(self.counters.last_run_id)
         return self.counters.last_run_id
 
     def put(self, run: Run, event: str | None = None, description: str | None = None) -> Run:
+        self.stored.setdefault(run.id, self.ledger.runs.get(run.id))
         self.ledger.put(run)
         self.changed[run.id] = run
         if run.ended_at:
@@ -178,6 +179,9 @@ class Turn:
 
 class Command(Request, ABC, Generic[Reply]):
     """A request to change something. Building one checks its input."""
+
+    # Under overload, what keeps or frees a lease goes before what starts new work.
+    urgent = True
 
     @abstractmethod
     def declare(self, needs: Needs, ledger: Ledger) -> None:

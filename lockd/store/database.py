@@ -1,13 +1,12 @@
 """Opening the database: connections with the right settings, one server per SQLite file, migrations."""
 
 import fcntl
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
+import orjson
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
@@ -18,7 +17,8 @@ _MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
 
 _COMMON: dict[str, Any] = {
     "hide_parameters": True,
-    "json_serializer": json.JSONEncoder(default=datetime.isoformat, separators=(",", ":")).encode,
+    "json_serializer": lambda value: orjson.dumps(value, default=list).decode(),
+    "json_deserializer": orjson.loads,
 }
 _POSTGRESQL_CONNECTION = {
     "application_name": "lockd",
@@ -160,7 +160,7 @@ def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:
 
 def _postgresql_engine(url: URL, settings: tuple[str, ...], isolation: str) -> Engine:
     url = url.set(query={**_POSTGRESQL_CONNECTION, **url.query})
-    engine = create_engine(url, isolation_level=isolation, **_COMMON)
+    engine = create_engine(url, isolation_level=isolation, paramstyle="format", **_COMMON)
     return _with_settings(engine, settings)
 
 

@@ -24,9 +24,8 @@ def fetch_settings(connection: Connection) -> Settings:
     )
 
 
-def run_row(run: Run, revision: int) -> dict[str, Any]:
-    params_text = ";".join(f"{name} - {value}" for name, value in run.params.items())
-    return {**run._asdict(), "revision": revision, "params_text": params_text}
+def params_text(run: Run) -> str:
+    return ";".join([f"{name} - {value}" for name, value in run.params.items()])
 
 
 def _typed(stored: Run) -> Run:

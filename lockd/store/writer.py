@@ -1,22 +1,24 @@
 """The write transaction: lock the clock row, load what is needed, and save what the rules changed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
+from itertools import compress
+from operator import is_not
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, or_, select
 
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Outcome, Run, State
+from lockd.rules.model import Event, Job, Outcome, Pause, Run, State
 from lockd.rules.records import Record, Success, TableOrder, WorkTable
 from lockd.rules.turn import Counters, Needs, Past, Turn
-from lockd.store import keyed
+from lockd.store import bulk, keyed
 from lockd.store.database import Database
-from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, run_row
+from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, params_text
 from lockd.store.schema import claims, clock, error_logs, events, jobs, pauses, requests, runs, steps
 
-_LOCK_CLOCK = select(clock).with_for_update()
 _RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known")).order_by(runs.c.id)
 _RUNS_BY_ID = ALL_RUNS.where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _REQUESTS = select(requests).where(requests.c.id.in_(bindparam("ids", expanding=True)))
@@ -33,15 +35,9 @@ _LAST_OF_GUID = _ENDED_OF_GUID.where(
 ).limit(1)
 _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
-_FIXED_AT_REQUEST = (
-    *("id", "name", "name_key", "guid", "guid_key", "attempt", "once", "params"),
-    *("user", "host", "pid", "supervised", "requested_at", "max_errors", "imported", "key_label"),
-)
-_CHANGING = [field for field in Run._fields if field not in _FIXED_AT_REQUEST]
-_UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
-_DELETE_CLAIMS = delete(claims).where(claims.c.run_id.in_(bindparam("ids", expanding=True)))
-_CHANGES_OF_STATE = {"queued", "offered", "started", *Outcome}
-_IDS_PER_STATEMENT = 5000
+_RUN_COLUMNS = (*Run._fields, "revision", "params_text")
+_CLOCK_COLUMNS = ("id", "seconds", "revision", *(counter.name for counter in fields(Counters)))
+_LOCK_CLOCK = select(*(clock.c[name] for name in _CLOCK_COLUMNS)).with_for_update()
 
 
 @dataclass
@@ -80,62 +76,53 @@ class Transaction:
 
     def save(self, turn: Turn) -> None:
         self.revision += 1
+        connection = self.connection
         self._save_runs(turn)
         self._save_claims(turn)
-        self._insert(events, [event._asdict() for event in turn.events])
-        self._insert(
-            requests, [{"id": request, "run_id": run_id} for request, run_id in turn.new_requests.items()]
-        )
-        self._save_records(turn)
+        bulk.insert_rows(connection, events, Event._fields, turn.events)
+        bulk.insert_rows(connection, requests, ("id", "run_id"), turn.new_requests.items())
+        keyed.save(connection, turn.changed_records, turn.past.records)
         if turn.purged:
             for column in (runs.c.id, events.c.run_id, steps.c.run_id, error_logs.c.run_id):
-                self.connection.execute(delete(column.table).where(column.in_(turn.purged)))
+                connection.execute(delete(column.table).where(column.in_(turn.purged)))
         if turn.changed_jobs:
-            self.connection.execute(delete(jobs).where(jobs.c.name_key.in_(turn.changed_jobs)))
-            self._insert(jobs, [job._asdict() for job in turn.changed_jobs.values()])
+            bulk.delete_rows(connection, jobs, "name_key", turn.changed_jobs)
+            bulk.insert_rows(connection, jobs, Job._fields, turn.changed_jobs.values())
         if turn.pauses_changed:
-            self.connection.execute(delete(pauses))
-            self._insert(pauses, [pause._asdict() for pause in turn.ledger.settings.pauses.values()])
-        head = {"seconds": turn.clock, "revision": self.revision, **asdict(turn.counters)}
-        self.connection.execute(update(clock), head)
+            connection.execute(delete(pauses))
+            bulk.insert_rows(connection, pauses, Pause._fields, turn.ledger.settings.pauses.values())
+        bulk.update_rows(
+            connection, clock, _CLOCK_COLUMNS, [(1, turn.clock, self.revision, *vars(turn.counters).values())]
+        )
 
     def _save_runs(self, turn: Turn) -> None:
-        created, updated = [], []
+        created = []
+        # Only what has changed is written: a heartbeat then costs three columns and one index.
+        updates: dict[tuple[str, ...], list[bulk.Row]] = defaultdict(list)
         for run in turn.changed.values():
-            if run.id in turn.created:
-                created.append(run_row(run, self.revision))
+            if (stored := turn.stored[run.id]) is None:
+                created.append((*run, self.revision, params_text(run)))
             else:
-                changing = {field: getattr(run, field) for field in _CHANGING}
-                updated.append({"run_id": run.id, "revision": self.revision, **changing})
-        self._insert(runs, created)
-        if updated:
-            self.connection.execute(_UPDATE_RUN, updated)
-
-    def _save_records(self, turn: Turn) -> None:
-        stored = turn.past.records
-        changes = turn.changed_records.items()
-        keyed.add(self.connection, (record for key, record in changes if record and key not in stored))
-        keyed.replace(self.connection, (record for key, record in changes if record and key in stored))
-        for (kind, key), record in changes:
-            if record is None:
-                keyed.remove(self.connection, kind, key)
+                differs = list(map(is_not, stored, run))
+                updates[tuple(compress(Run._fields, differs))].append(
+                    (run.id, self.revision, *compress(run, differs))
+                )
+        bulk.insert_rows(self.connection, runs, _RUN_COLUMNS, created)
+        for changed, rows in updates.items():
+            bulk.update_rows(self.connection, runs, ("id", "revision", *changed), rows)
 
     def _save_claims(self, turn: Turn) -> None:
-        moved = {event.run_id for event in turn.events if event.run_id and event.kind in _CHANGES_OF_STATE}
-        outdated = list(moved - turn.created)
-        for start in range(0, len(outdated), _IDS_PER_STATEMENT):
-            self.connection.execute(_DELETE_CLAIMS, {"ids": outdated[start : start + _IDS_PER_STATEMENT]})
-        rows = [
-            {"run_id": run.id, "name_key": claim.key, "slot": claim.slot}
-            for run in map(turn.ledger.runs.get, moved)
-            if run
-            for claim in run.claims
-        ]
-        self._insert(claims, rows)
-
-    def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
-        if rows:
-            self.connection.execute(insert(table), rows)
+        outdated, current = [], []
+        for run in turn.changed.values():
+            stored = turn.stored[run.id]
+            if stored and stored.claims is run.claims and run.state is not State.ENDED:
+                continue
+            if stored:
+                outdated.append(run.id)
+            if run.state is not State.ENDED:
+                current += [(run.id, claim.key, claim.slot) for claim in run.claims]
+        bulk.delete_rows(self.connection, claims, "run_id", outdated)
+        bulk.insert_rows(self.connection, claims, ("run_id", "name_key", "slot"), current)
 
 
 class Writer:
@@ -155,7 +142,7 @@ class Writer:
         with self._database.writing() as connection:
             head = connection.execute(_LOCK_CLOCK).one()
             ledger, caught_up = _current_ledger(connection, head, last)
-            counters = Counters(**{counter.name: getattr(head, counter.name) for counter in fields(Counters)})
+            counters = Counters(*head[3:])
             transaction = Transaction(connection, ledger, counters, head.seconds, head.revision, caught_up)
             yield transaction
         self._last = transaction

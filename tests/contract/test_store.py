@@ -50,7 +50,8 @@ def test_a_full_queue_refuses_and_changes_nothing(db, database):
         acquire("a", str(number), wait_seconds=600, supervised=True)
         for number in range(limits.WAITERS_PER_NAME + 2)
     ]
-    *taken, refused = committer.commit(waiters).replies
+    batches = (waiters[start : start + 500] for start in range(0, len(waiters), 500))
+    *taken, refused = (reply for batch in batches for reply in committer.commit(batch).replies)
     assert taken[-1].position == limits.WAITERS_PER_NAME
     assert isinstance(refused, QueueFull)
     assert "10,000" in str(refused)

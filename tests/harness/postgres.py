@@ -18,7 +18,7 @@ def find_programs():
 class Postgres:
     def __init__(self, durable=False):
         # Not under pytest's folder, which the postgres user cannot enter.
-        self.folder = Path(tempfile.mkdtemp(prefix="lockd-pg-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="lockd-pg-", dir="/var/tmp" if durable else None))
         self.port = free_port()
         self._user = "postgres" if os.geteuid() == 0 else None
         self._numbers = itertools.count()
@@ -47,6 +47,10 @@ class Postgres:
     def destroy(self):
         self.stop()
         shutil.rmtree(self.folder)
+
+    @property
+    def pid(self):
+        return int((self.folder / "data/postmaster.pid").read_text().split()[0])
 
     def url(self, database):
         return f"postgresql://lockd@127.0.0.1:{self.port}/{database}"

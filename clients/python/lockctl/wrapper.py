@@ -24,7 +24,7 @@ from lockd_client import (
     caller,
     clock,
 )
-from lockd_client.acquisition import Acquisition, Grant
+from lockd_client.acquisition import Acquisition
 from lockd_client.durations import format_duration
 from lockd_client.holding import Holding
 
@@ -55,7 +55,7 @@ class Wrapper:
             terms = {**terms, "on_expiry": "hold"}
         acquisition = Acquisition(self._client.transport, name, supervised=True, on_wait=say, **terms)
         try:
-            grant: Grant = self._unless_signalled(acquisition.obtain)
+            grant = self._unless_signalled(acquisition.obtain)
         except Interrupted as interruption:
             acquisition.cancel()
             return interruption.exit_code
@@ -80,7 +80,9 @@ class Wrapper:
                 self._job.set_deadline(deadline - margin - grace, deadline - margin)
 
         pass_deadline_on()
-        exports = job.exports(holding.vars, NAME=run.name, GUID=run.guid, RUN_ID=run.id, TOKEN=run.token)
+        exports = job.exports(
+            holding.grant.message.vars, NAME=run.name, GUID=run.guid, RUN_ID=run.id, TOKEN=run.token
+        )
         self._job.start(command, exports, grace, self._leftovers)
         leftovers: tuple[str, float] | None = None
         while True:

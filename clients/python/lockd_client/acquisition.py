@@ -4,22 +4,15 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from lockd_client import caller, clock
 from lockd_client.durations import Duration, to_seconds
 from lockd_client.errors import AlreadyDone, Busy, InvalidInput, LockdError, Unavailable
-from lockd_client.records import Run
-from lockd_client.transport import POLL_SECONDS, Transport
+from lockd_client.transport import POLL_SECONDS, Reply, Transport
 
 _CANCEL_SECONDS = 0.5
 _PATIENT_CANCEL_SECONDS = 600
-
-
-class Grant(NamedTuple):
-    run: Run
-    sent_at: float
-    vars: dict[str, str]
 
 
 class Terms(TypedDict, total=False):
@@ -80,8 +73,8 @@ class Acquisition:
             **caller.identity(),
         }
 
-    def obtain(self) -> Grant:
-        """Return once the lease is held. An interruption, such as Ctrl-C, leaves the queue."""
+    def obtain(self) -> Reply:
+        """Return the grant. An interruption, such as Ctrl-C, leaves the queue."""
         try:
             return self._ask_until_answered()
         except Unavailable:
@@ -101,18 +94,19 @@ class Acquisition:
         with suppress(LockdError):
             self._transport.call("Cancel", self._fields, retry_seconds=retry_seconds)
 
-    def _ask_until_answered(self) -> Grant:
+    def _ask_until_answered(self) -> Reply:
         wait_ends = clock.now() + self._fields["wait_seconds"]
         fields, last_told = self._fields, None
         while True:
             try:
-                reply, sent_at = self._transport.call("Acquire", fields)
+                answered = self._transport.call("Acquire", fields)
             except Unavailable:
                 if clock.now() >= wait_ends:
                     raise
             else:
-                if reply["answer"] == "granted":
-                    return Grant(reply["run"], sent_at, reply.get("vars", {}))
+                if answered.message.answer == "granted":
+                    return answered
+                reply = answered.fields
                 if reply["answer"] == "skipped":
                     raise AlreadyDone(reply["message"])
                 blockers = reply.get("blockers", ())

@@ -2,19 +2,32 @@
 
 import getpass
 import os
+import random
 import socket
 import time
 from collections.abc import Collection, Iterable
-from functools import cache
+
+from lockd_client.per_process import PerProcess
 
 
 def new_id() -> str:
     """Return a unique id. It starts with the time, so that the server's indexes grow at one end."""
-    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    return f"{time.time_ns() // 1_000_000:012x}{_process().random.getrandbits(80):020x}"
 
 
 def identity() -> dict[str, object]:
-    return {"user": _user(), "host": socket.gethostname(), "pid": os.getpid()}
+    return _process().identity
+
+
+class _Process:
+    """Asked of the system once, since each system call hands the GIL to another of the caller's threads."""
+
+    def __init__(self) -> None:
+        self.random = random.Random()
+        self.identity: dict[str, object] = {"user": _user(), "host": socket.gethostname(), "pid": os.getpid()}
+
+
+_process = PerProcess(_Process)
 
 
 def as_text(value: object, most: int = 10_000) -> str:
@@ -29,7 +42,6 @@ def require_known(options: Iterable[str], known: Collection[str]) -> None:
             raise TypeError(f"unexpected keyword argument {option!r}")
 
 
-@cache
 def _user() -> str:
     try:
         return as_text(getpass.getuser())

@@ -72,18 +72,15 @@ class Client:
         otherwise the lease goes stale after 2 minutes and waits for an admin.
         """
         acquisition = Acquisition(self.transport, name, guid=guid, supervised=True, **terms)
-        with hold(self.transport, acquisition, to_seconds(end_timeout)) as lease:
-            yield lease
+        yield from hold(self.transport, acquisition, to_seconds(end_timeout))
 
     def acquire(
         self, name: str, *, guid: str, attempt: int = 1, restart: bool = False, **terms: Unpack[Terms]
     ) -> Run:
         """Take or renew the lease of a plan whose steps are separate processes. Nothing heartbeats."""
-        return (
-            Acquisition(self.transport, name, guid=guid, attempt=attempt, restart=restart, **terms)
-            .obtain()
-            .run
-        )
+        acquisition = Acquisition(self.transport, name, guid=guid, attempt=attempt, restart=restart, **terms)
+        run: Run = acquisition.obtain().fields["run"]
+        return run
 
     def running(self, name: str, *, guid: str) -> Run:
         """Return the GUID's acquired run, of whatever attempt. Raise LeaseLost unless it is running."""

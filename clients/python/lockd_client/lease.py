@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from lockd_client import clock
 from lockd_client.acquisition import Acquisition
@@ -24,12 +23,19 @@ class Lease(Work):
         self._pid = os.getpid()
         self._ended = False
         self._asked_at = 0.0
-        assert holding.run.token is not None
-        self.run: Run = holding.run
         self.name: str = holding.run.name
         self.guid: str = holding.run.guid
-        self.vars: dict[str, str] = holding.vars
         self.token: int = holding.run.token
+
+    @property
+    def run(self) -> Run:
+        """The run as it was granted."""
+        run: Run = self._holding.grant.fields["run"]
+        return run
+
+    @property
+    def vars(self) -> dict[str, str]:
+        return dict(self._holding.grant.message.vars)
 
     def check(self) -> None:
         """Raise LeaseLost if the work must stop. It is cheap, so use it before every write."""
@@ -41,7 +47,7 @@ class Lease(Work):
             and clock.now() > max(holding.renewed_at, self._asked_at) + holding.interval
         ):
             # A forked child has no heartbeat thread to keep its view current.
-            holding.heartbeat()
+            holding.heartbeat_now()
             self._asked_at = clock.now()
         if self._past_deadline():
             holding.lost = holding.lost or "no heartbeat reached lockd for a whole TTL"
@@ -84,11 +90,12 @@ class Lease(Work):
             raise LeaseLost(f"lost the lease on {self.name}: {lost}")
 
 
-@contextmanager
 def hold(transport: Transport, acquisition: Acquisition, end_timeout: float | None) -> Iterator[Lease]:
-    lease = Lease(transport, Holding(transport, acquisition.obtain()))
+    """The body of `Client.lease`."""
+    holding = Holding(transport, acquisition.obtain())
+    lease = Lease(transport, holding)
     if end_timeout is None:
-        end_timeout = max(transport.retry_seconds, min(lease.run.ttl_seconds, 600))
+        end_timeout = max(transport.retry_seconds, min(holding.run.ttl_seconds, 600))
     try:
         lease.check()
         yield lease

@@ -6,11 +6,11 @@ heartbeat is in flight. Here a child just starts afresh.
 
 import asyncio
 import itertools
-import os
 import socket
 import ssl
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
 from typing import Any
@@ -23,6 +23,7 @@ from grpclib.exceptions import GRPCError
 from lockd_client import clock, wire
 from lockd_client.endpoints import Endpoint
 from lockd_client.errors import InvalidInput
+from lockd_client.per_process import PerProcess
 from lockd_client.proto.lockd_pb2 import Call, Result, SessionRequest, SessionResponse
 
 # A held call must notice a silent link in time to keep its turn in the queue.
@@ -34,10 +35,7 @@ _KEEPALIVE = Configuration(
 )
 
 
-class CallFailed(Exception):
-    def __init__(self, code: Status, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+_TIMED_OUT = Result(code=Status.DEADLINE_EXCEEDED.value, message="timed out")
 
 
 @cache
@@ -50,26 +48,20 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
     return context
 
 
-class _Pending:
-    """A call's result, handed from the connection's thread to the caller's."""
+class Pending:
+    __slots__ = ("number", "on_result", "result")
 
-    __slots__ = ("arrived", "result")
-
-    def __init__(self) -> None:
-        self.arrived = threading.Lock()
-        self.arrived.acquire()
+    def __init__(self, number: int, on_result: Callable[[], object]) -> None:
+        self.number = number
+        self.on_result = on_result
         self.result: Result | None = None
-
-    def settle(self, result: Result) -> None:
-        self.result = result
-        self.arrived.release()
 
 
 class Session:
     def __init__(self, loop: asyncio.AbstractEventLoop, endpoint: Endpoint) -> None:
         self._loop = loop
         self._ids = itertools.count(1)
-        self._pending: dict[int, _Pending] = {}
+        self._pending: dict[int, Pending] = {}
         self._outbox: deque[Call] = deque()
         self._has_mail = asyncio.Event()
         self._announced = False
@@ -79,30 +71,27 @@ class Session:
             self._run(endpoint, _tls(endpoint.ca_file) if endpoint.tls else None), loop
         )
 
-    def call(self, method: str, request: bytes, timeout: float) -> bytes:
-        number, pending, sent_at = next(self._ids), _Pending(), clock.now()
-        self._pending[number] = pending
-        try:
-            self._send(Call(id=number, method=method, request=request))
-            if self.failure is None and not pending.arrived.acquire(timeout=timeout):
-                # Other replies show that the link is good. Dropping it would make everyone resend.
-                if self._heard_at < sent_at:
-                    self._fail(Status.UNAVAILABLE, "timed out")
-                    self._task.cancel()
-                raise CallFailed(Status.DEADLINE_EXCEEDED, "timed out")
-        finally:
-            self._pending.pop(number, None)
-        result = pending.result or self.failure
-        assert result is not None
-        if result.code:
-            raise CallFailed(Status(result.code), result.message)
-        return result.response
-
-    def _send(self, call: Call) -> None:
-        self._outbox.append(call)
-        if not self._announced:
+    def send(self, method: str, request: bytes, on_result: Callable[[], object]) -> Pending:
+        pending = Pending(next(self._ids), on_result)
+        self._pending[pending.number] = pending
+        self._outbox.append(Call(id=pending.number, method=method, request=request))
+        if self.failure is not None:
+            self._settle(pending.number, self.failure)
+        elif not self._announced:
             self._announced = True
             self._loop.call_soon_threadsafe(self._has_mail.set)
+        return pending
+
+    def conclude(self, pending: Pending, sent_at: float) -> Result:
+        """Stop waiting for a call, and return what has become of it."""
+        if pending.result is not None:
+            return pending.result
+        self._pending.pop(pending.number, None)
+        # Other replies show that the link is good. Dropping it would make everyone resend.
+        if self._heard_at < sent_at:
+            self._fail(Status.UNAVAILABLE, "timed out")
+            self._task.cancel()
+        return _TIMED_OUT
 
     async def _run(self, endpoint: Endpoint, tls: ssl.SSLContext | None) -> None:
         channel = Channel(endpoint.host, endpoint.port, ssl=tls, config=_KEEPALIVE)
@@ -143,8 +132,7 @@ class Session:
         async for frame in stream:
             self._heard_at = clock.now()
             for result in frame.results:
-                if pending := self._pending.pop(result.id, None):
-                    pending.settle(result)
+                self._settle(result.id, result)
         await stream.end()
         await stream.recv_trailing_metadata()
         raise ConnectionError("lockd closed the connection")
@@ -152,8 +140,12 @@ class Session:
     def _fail(self, code: Status, message: str) -> None:
         self.failure = self.failure or Result(code=code.value, message=message)
         for number in list(self._pending):
-            if pending := self._pending.pop(number, None):
-                pending.settle(self.failure)
+            self._settle(number, self.failure)
+
+    def _settle(self, number: int, result: Result) -> None:
+        if pending := self._pending.pop(number, None):
+            pending.result = result
+            pending.on_result()
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -172,27 +164,20 @@ class _Loop(asyncio.SelectorEventLoop):
         return await asyncio.wrap_future(found)
 
 
-class _Pool:
+class Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._loop: _Loop | None = None
         self._sessions: dict[Endpoint, Session] = {}
+        self._loop = _Loop()
+        threading.Thread(target=self._loop.run_forever, name="lockd-client", daemon=True).start()
 
     def session(self, endpoint: Endpoint) -> Session:
-        with self._lock:
-            if self._loop is None:
-                self._loop = _Loop()
-                threading.Thread(target=self._loop.run_forever, name="lockd-client", daemon=True).start()
-            if endpoint not in self._sessions or self._sessions[endpoint].failure:
-                self._sessions[endpoint] = Session(self._loop, endpoint)
-            return self._sessions[endpoint]
+        session = self._sessions.get(endpoint)
+        if session is None or session.failure is not None:
+            with self._lock:
+                if self._sessions.get(endpoint) is session:
+                    self._sessions[endpoint] = Session(self._loop, endpoint)
+        return self._sessions[endpoint]
 
 
-# A child uses a new pool but keeps its parent's, whose clean-up would disturb the parent's sockets.
-_pools = [_Pool()]
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _pools.append(_Pool()))
-
-
-def call(endpoint: Endpoint, method: str, request: bytes, timeout: float) -> bytes:
-    return _pools[-1].session(endpoint).call(method, request, timeout)
+pool = PerProcess(Pool)

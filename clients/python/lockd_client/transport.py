@@ -1,37 +1,46 @@
 """Calls to lockd, retried across its addresses."""
 
 import random
+import threading
 import time
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 from grpclib.const import Status
 
 from lockd_client import clock, records, sessions, wire
 from lockd_client.endpoints import Endpoint
 from lockd_client.errors import Busy, InvalidInput, LeaseLost, LockdError, NotPermitted, Unavailable
+from lockd_client.proto.lockd_pb2 import Result
 
 POLL_SECONDS = 15.0
+FIRST_TRY_SECONDS = 3.0
 
-_FIRST_TRY_SECONDS = 3.0
-_ANSWERS: dict[Status, type[LockdError]] = {
-    Status.INVALID_ARGUMENT: InvalidInput,
-    Status.FAILED_PRECONDITION: LeaseLost,
-    Status.UNAUTHENTICATED: NotPermitted,
-    Status.PERMISSION_DENIED: NotPermitted,
-    Status.RESOURCE_EXHAUSTED: Busy,
+_ANSWERS: dict[int, type[LockdError]] = {
+    Status.INVALID_ARGUMENT.value: InvalidInput,
+    Status.FAILED_PRECONDITION.value: LeaseLost,
+    Status.UNAUTHENTICATED.value: NotPermitted,
+    Status.PERMISSION_DENIED.value: NotPermitted,
+    Status.RESOURCE_EXHAUSTED.value: Busy,
 }
 
 
-class Reply(NamedTuple):
-    fields: dict[str, Any]
-    # When the try that was answered left. A holder counts its TTL from then.
-    sent_at: float
+class Reply:
+    def __init__(self, message: Any, sent_at: float) -> None:
+        self.message = message
+        # When the try that was answered left. A holder counts its TTL from then.
+        self.sent_at = sent_at
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        return wire.read(self.message, records.NESTED)
 
 
 class Transport:
     def __init__(self, endpoints: list[Endpoint], retry_seconds: float) -> None:
-        self._endpoints = endpoints
-        self._current = 0
+        self.endpoints = endpoints
+        self.preferred = 0
         self.retry_seconds = retry_seconds
 
     def call(
@@ -40,34 +49,68 @@ class Transport:
         fields: dict[str, Any],
         *,
         retry_seconds: float | None = None,
-        try_seconds: float = _FIRST_TRY_SECONDS,
+        try_seconds: float = FIRST_TRY_SECONDS,
     ) -> Reply:
         """Send the same request until it is answered, or raise Unavailable."""
-        request = _serialize(method, fields)
+        exchange = Exchange(self, method, fields, try_seconds)
         give_up_at = clock.now() + (self.retry_seconds if retry_seconds is None else retry_seconds)
         held_seconds = fields.get("poll_seconds", 0)
-        pause, timeouts = 0.02, 0
         while True:
-            index, sent_at = self._current, clock.now()
-            timeout = held_seconds + min(try_seconds, max(give_up_at - sent_at, 0.5))
-            try:
-                response = sessions.call(self._endpoints[index], method, request, timeout)
-                return Reply(wire.read(wire.RESPONSES[method].FromString(response), records.NESTED), sent_at)
-            except sessions.CallFailed as failed:
-                if answer := _ANSWERS.get(failed.code):
-                    raise answer(str(failed)) from None
-                if clock.now() >= give_up_at:
-                    raise Unavailable(
-                        f"cannot use lockd at {','.join(map(repr, self._endpoints))}: {failed}"
-                    ) from None
-                if failed.code is Status.DEADLINE_EXCEEDED:
-                    timeouts += 1
-                    if timeouts % len(self._endpoints) == 0:
-                        # No address answered in time, so lockd may only be slow.
-                        try_seconds = min(1.5 * try_seconds, 30)
-            self._current = (index + 1) % len(self._endpoints)
-            time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, try_seconds / 4, 0.5)
+            arrived = threading.Lock()
+            arrived.acquire()
+            exchange.send(arrived.release)
+            arrived.acquire(
+                timeout=held_seconds + min(exchange.try_seconds, max(give_up_at - exchange.sent_at, 0.5))
+            )
+            if reply := exchange.conclude():
+                return reply
+            if clock.now() >= give_up_at:
+                raise Unavailable(
+                    f"cannot use lockd at {','.join(map(repr, self.endpoints))}: {exchange.trouble}"
+                )
+            time.sleep(exchange.pause())
+
+
+class Exchange:
+    """The tries of one request. It never blocks, so that one thread can drive thousands."""
+
+    def __init__(self, transport: Transport, method: str, fields: dict[str, Any], try_seconds: float) -> None:
+        self._transport = transport
+        self._method = method
+        self._request = _serialize(method, fields)
+        self._failures = self._timeouts = 0
+        self.try_seconds = try_seconds
+        self.trouble = ""
+
+    def send(self, on_result: Callable[[], object]) -> None:
+        """Start a try. `on_result` is called from any thread when it has an answer or has failed."""
+        self._index, self.sent_at = self._transport.preferred, clock.now()
+        self._session = sessions.pool().session(self._transport.endpoints[self._index])
+        self._pending = self._session.send(self._method, self._request, on_result)
+
+    def conclude(self) -> Reply | None:
+        """End the try, answered or not. Raise lockd's refusal, or return None to ask for another."""
+        result: Result = self._session.conclude(self._pending, self.sent_at)
+        if not result.code:
+            return Reply(wire.RESPONSES[self._method].FromString(result.response), self.sent_at)
+        if answer := _ANSWERS.get(result.code):
+            raise answer(result.message)
+        self.trouble = result.message
+        self._failures += 1
+        endpoints = len(self._transport.endpoints)
+        if result.code == Status.DEADLINE_EXCEEDED.value:
+            self._timeouts += 1
+            if self._timeouts % endpoints == 0:
+                # No address answered in time, so lockd may only be slow.
+                self.try_seconds = min(1.5 * self.try_seconds, 30)
+        if self._transport.preferred == self._index:
+            self._transport.preferred = (self._index + 1) % endpoints
+        return None
+
+    def pause(self) -> float:
+        """Return how long to wait before the next try."""
+        rounds = min(self._failures // len(self._transport.endpoints), 10)
+        return min(0.01 * 2**rounds, self.try_seconds / 4, 0.5) * random.uniform(0.5, 1)
 
 
 def _serialize(method: str, fields: dict[str, Any]) -> bytes:

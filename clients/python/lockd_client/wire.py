@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -58,21 +58,40 @@ def _read_compound(value: Any, records: Records) -> object:
     return [item if isinstance(item, str | int) else _read_compound(item, records) for item in value]
 
 
+class _Layout(NamedTuple):
+    """A message's fields, sorted once by how they are filled."""
+
+    plain: tuple[str, ...]
+    nested: dict[str, Any]
+
+
+@cache
+def _layout(descriptor: Any) -> _Layout:
+    nested = {
+        field.name: field.message_type
+        for field in descriptor.fields
+        if field.message_type and not field.message_type.GetOptions().map_entry
+    }
+    return _Layout(tuple(field.name for field in descriptor.fields if field.name not in nested), nested)
+
+
 def _fields(descriptor: Any, source: object) -> dict[str, Any]:
     if isinstance(source, datetime):
-        elapsed = source.astimezone(UTC) - _EPOCH
-        return {"seconds": elapsed.days * 86400 + elapsed.seconds, "nanos": elapsed.microseconds * 1000}
-    get = source.get if isinstance(source, dict) else partial(getattr, source)
-    fields = {}
-    for field in descriptor.fields:
-        value = get(field.name)
-        if value is None:
-            continue
-        nested = field.message_type
-        if nested is None or nested.GetOptions().map_entry:
-            fields[field.name] = value
-        elif type(value) in (list, tuple):
-            fields[field.name] = [_fields(nested, item) for item in value]
-        else:
-            fields[field.name] = _fields(nested, value)
+        return _timestamp(source)
+    plain, nested = _layout(descriptor)
+    get = source.get if isinstance(source, dict) else source.__getattribute__
+    fields = {name: value for name in plain if (value := get(name)) is not None}
+    for name, kind in nested.items():
+        if value := get(name):
+            fields[name] = (
+                [_fields(kind, item) for item in value]
+                if type(value) in (list, tuple)
+                else _fields(kind, value)
+            )
     return fields
+
+
+@lru_cache(maxsize=16)
+def _timestamp(moment: datetime) -> dict[str, Any]:
+    elapsed = moment.astimezone(UTC) - _EPOCH
+    return {"seconds": elapsed.days * 86400 + elapsed.seconds, "nanos": elapsed.microseconds * 1000}

@@ -430,40 +430,46 @@ class CancelResponse(_message.Message):
     def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
 
 class HeartbeatRequest(_message.Message):
-    __slots__ = ("name", "guid", "attempt", "token", "leftovers")
+    __slots__ = ("name", "guid", "attempt", "token", "leftovers", "brief")
     NAME_FIELD_NUMBER: _ClassVar[int]
     GUID_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     LEFTOVERS_FIELD_NUMBER: _ClassVar[int]
+    BRIEF_FIELD_NUMBER: _ClassVar[int]
     name: str
     guid: str
     attempt: int
     token: int
     leftovers: str
-    def __init__(self, name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., leftovers: _Optional[str] = ...) -> None: ...
+    brief: bool
+    def __init__(self, name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., leftovers: _Optional[str] = ..., brief: bool = ...) -> None: ...
 
 class HeartbeatResponse(_message.Message):
-    __slots__ = ("run",)
+    __slots__ = ("run", "stop_reason")
     RUN_FIELD_NUMBER: _ClassVar[int]
+    STOP_REASON_FIELD_NUMBER: _ClassVar[int]
     run: Run
-    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
+    stop_reason: str
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., stop_reason: _Optional[str] = ...) -> None: ...
 
 class CompleteRequest(_message.Message):
-    __slots__ = ("request_id", "name", "guid", "attempt", "token", "exit_code")
+    __slots__ = ("request_id", "name", "guid", "attempt", "token", "exit_code", "brief")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     GUID_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    BRIEF_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     name: str
     guid: str
     attempt: int
     token: int
     exit_code: int
-    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., exit_code: _Optional[int] = ...) -> None: ...
+    brief: bool
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., guid: _Optional[str] = ..., attempt: _Optional[int] = ..., token: _Optional[int] = ..., exit_code: _Optional[int] = ..., brief: bool = ...) -> None: ...
 
 class CompleteResponse(_message.Message):
     __slots__ = ("run", "changed", "message")

@@ -1,0 +1,81 @@
+"""The same calls with ten thousand runs in the history, and with a million."""
+
+import statistics
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+
+from bench.tools import lockd, milliseconds, report, scratch
+from lockd.engine.committer import Committer
+from lockd.rules.acquire import Acquire
+from lockd.rules.holder import Complete, Fail
+from lockd.store.database import Database, parse_url
+from lockd_client import caller
+
+SIZES = (10_000, 1_000_000)
+JOBS = 500
+_SAMPLES = 300
+
+
+def fill(url, runs):
+    """Write a history through the real rules, each job running every five minutes until now."""
+    rounds = runs // JOBS
+    now = datetime.now(UTC) - timedelta(minutes=5 * rounds)
+    with closing(Database.open(parse_url(url))) as database:
+        committer = Committer(database, wall=lambda: now)
+        for number in range(rounds):
+            terms = {"supervised": True, "params": {"DAY": "2026-12-31"}, "user": "etl", "host": "agent1"}
+            starts = [
+                Acquire(request_id=caller.new_id(), name=f"dw/job{job}", guid=caller.new_id(), **terms)
+                for job in range(JOBS)
+            ]
+            granted = [reply.run for reply in committer.commit(starts).replies]
+            now += timedelta(seconds=30 + number % 7)
+            ending = Fail if number % 50 == 7 else Complete
+            committer.commit(
+                [ending(request_id="-", name=run.name, guid=run.guid, token=run.token) for run in granted]
+            )
+            now += timedelta(seconds=270 - number % 7)
+    return url
+
+
+def cycle(server, job):
+    with server.client().lease(job):
+        pass
+
+
+def plan_cycle(server, job):
+    client, guid = server.client(), caller.new_id()
+    client.acquire(job, guid=guid)
+    client.complete(job, guid=guid)
+
+
+CALLS = {
+    "Acquire and release": cycle,
+    "Acquire and release by GUID": plan_cycle,
+    "Status": lambda server, job: server.client().status(),
+    "A page of history": lambda server, job: list(server.client().history(limit=50)),
+    "A page of one job's history": lambda server, job: list(server.client().history(job, limit=15)),
+    "A page of failures": lambda server, job: list(server.client().history(status="F", limit=50)),
+    "The overrun limit of a job": lambda server, job: server.client().job(job),
+}
+
+
+def medians(call, servers, samples=_SAMPLES):
+    times = [
+        [milliseconds(lambda s=server, n=number: call(s, f"dw/job{n % JOBS}")) for server in servers]
+        for number in range(samples)
+    ]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def main():
+    with ExitStack() as stack:
+        folder = stack.enter_context(scratch())
+        servers = [stack.enter_context(lockd(fill(f"sqlite:///{folder}/{size}.db", size))) for size in SIZES]
+        for server in servers:
+            for number in range(20):
+                server.client().acquire(f"dw/live{number}", guid="g")
+        for what, call in CALLS.items():
+            small, large = medians(call, servers)
+            report(f"{what}: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
+        report("On disk, for each run", (folder / f"{SIZES[-1]}.db").stat().st_size / SIZES[-1], "bytes")
