@@ -1,0 +1,67 @@
+package lockd
+
+/** What the steps read from ODI's work repository. */
+class Repository {
+    private static final int MOST_PARAMETERS = 500
+    // Above lockd's own limit, so that lockd is the one to mask, cut and mark a long value.
+    private static final int VALUE_CHARACTERS = 4000
+
+    private final Object odiRef
+    private final File home
+
+    Repository(Object odiRef, File home) {
+        this.odiRef = odiRef
+        this.home = home
+    }
+
+    /** The instance's variables as NAME=VALUE. They are only a record, so they never fail a load. */
+    List<String> parameters(String guid) {
+        List<List<String>> variables
+        try {
+            variables = rows('''SELECT v.VAR_NAME, v.VAR_VALUE
+                FROM SNP_LPI_VAR v JOIN SNP_LP_INST i ON i.I_LP_INST = v.I_LP_INST
+                WHERE i.GLOBAL_ID = ? ORDER BY v.VAR_NAME''', [guid], 2)
+        } catch (Exception error) {
+            return ["LOCKD_NOTE=The plan's variables could not be read: $error.message"]
+        }
+        List<String> pairs = variables.collect { name, value -> name + '=' + (value ?: '').take(VALUE_CHARACTERS) }
+        if (pairs.size() <= MOST_PARAMETERS) {
+            return pairs
+        }
+        int kept = MOST_PARAMETERS - 1
+        pairs.take(kept) + ["LOCKD_NOTE=${pairs.size() - kept} more variables were left out"]
+    }
+
+    /** False for a GUID that this repository does not know. */
+    boolean hasEnded(String guid) {
+        rows(new File(home, 'plan-state.sql').getText('UTF-8'), [guid], 1).collect { it[0].trim() } == ['ended']
+    }
+
+    /** The counts of a step's latest execution, under lockd's names for them. */
+    Map<String, String> counts(String session, String stepNumber) {
+        List<String> names = ['rows', 'inserted', 'updated', 'deleted', 'errors']
+        List<List<String>> executions = rows('''SELECT NB_ROW, NB_INS, NB_UPD, NB_DEL, NB_ERR
+            FROM SNP_STEP_LOG WHERE SESS_NO = ? AND NNO = ? ORDER BY NB_RUN DESC''',
+            [session, stepNumber], names.size())
+        if (!executions) {
+            throw new LockdException("SNP_STEP_LOG has no step $stepNumber of session $session")
+        }
+        [names, executions[0]].transpose().collectEntries()
+    }
+
+    // The connection is the agent's, so it stays open.
+    private List<List<String>> rows(String query, List<String> values, int columns) {
+        def statement = odiRef.getJDBCConnection('WORKREP').prepareStatement(query)
+        try {
+            values.eachWithIndex { String value, int index -> statement.setString(index + 1, value) }
+            def results = statement.executeQuery()
+            List<List<String>> found = []
+            while (results.next()) {
+                found << (1..columns).collect { int column -> results.getString(column) }
+            }
+            return found
+        } finally {
+            statement.close()
+        }
+    }
+}

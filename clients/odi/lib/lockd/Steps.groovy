@@ -1,0 +1,182 @@
+package lockd
+
+/**
+ * What each step does. Steps share nothing but the plan's name, GUID and attempt, so each may run on
+ * another agent. A step returns only if lockd agreed; in every other case it throws.
+ */
+class Steps {
+    private final Object odiRef
+    private final Settings settings
+    private final Gateway gateway
+    private final Repository repository
+
+    Steps(Object odiRef, File home) {
+        this.odiRef = odiRef
+        settings = new Settings(new File(home, 'lockd.conf'))
+        gateway = new Gateway(settings)
+        repository = new Repository(odiRef, home)
+    }
+
+    /** Takes or renews the lease, and returns its token. After a restart any step may be the first. */
+    String acquire() {
+        Map run = ownRun()
+        String plan = instance('LOAD_PLAN_NAME')
+        Map request = identified(run + [
+            wait_seconds: settings.value('wait', plan),
+            ttl_seconds : settings.value('ttl', plan),
+            on_expiry   : settings.value('on_expiry', plan),
+            writes      : settings.list('write', plan),
+            reads       : settings.list('read', plan),
+            params      : repository.parameters(run.guid),
+            user        : System.getProperty('user.name'),
+            host        : hostName(),
+        ])
+        Map reply = gateway.call('Acquire', request, 'answer')
+        // A repeat cannot lengthen the wait, so lockd's refusal bounds this loop.
+        while (reply.answer == 'waiting') {
+            reply = gateway.call('Acquire', request + [poll_seconds: Gateway.POLL_SECONDS], 'answer')
+        }
+        if (reply.answer != 'granted') {
+            throw new LockdException(reply.message)
+        }
+        reply['run.token']
+    }
+
+    String complete() {
+        Map run = ownRun()
+        // A restart may begin at this very step, and then has no run of its own to complete.
+        Map earlier = run.attempt > 1 ? lastRun(run) : null
+        if (earlier && earlier.attempt.toInteger() < run.attempt) {
+            if (earlier.outcome == 'complete') {
+                return "run $earlier.id had already completed"
+            }
+            acquire()
+        }
+        gateway.call('Complete', identified(run), 'changed').message
+    }
+
+    String fail(String reason) {
+        gateway.call('Fail', identified(ownRun() + [reason: reason]), 'changed').message
+    }
+
+    /** Reports the counts of the step before this one, and throws if it rejected too many rows. */
+    void report(Map options) {
+        List<String> known = ['maxErrors', 'errorLog', 'logOptional']
+        if (!known.containsAll(options.keySet())) {
+            throw new LockdException("the options of report are: ${known.join(', ')}")
+        }
+        String step = text(odiRef.getPrevStepLog('STEP_NAME'))
+        if (!step) {
+            throw new LockdException('LP_REPORT must follow another step in a package')
+        }
+        acquire()
+        Map request = ownRun() + [step: step, max_errors: options.maxErrors]
+        request += repository.counts(session(), text(odiRef.getPrevStepLog('NNO')))
+        if (options.errorLog) {
+            request += ErrorLog.read(new File(options.errorLog.toString()), options.logOptional as boolean)
+        }
+        String excess = gateway.call('Report', identified(request), 'run.id').too_many_errors
+        if (excess) {
+            throw new LockdException(excess)
+        }
+    }
+
+    /** The same session gets the same tag again, so a restart finds its tables. */
+    String tag() {
+        Map owner
+        if (instance('BATCH_GUID')) {
+            acquire()
+            owner = ownRun()
+        } else if (settings.value('scope')) {
+            owner = [scope: settings.value('scope')]
+        } else {
+            throw new LockdException('outside a load plan, a tag needs a scope in lockd.conf')
+        }
+        gateway.call('AllocateTable', identified(owner + [tag: true, session: session()]), 'table').table
+    }
+
+    /** Fails each running run whose plan has ended, since a stop runs no exception step. */
+    String sweep() {
+        List<String> freed = [], troubles = []
+        // lockd is read first and the run is named by its token, so a restart in between is untouched.
+        for (Map run : runsIn(gateway.call('Status', [:], 'now'))) {
+            if (run.supervised == 'false' && repository.hasEnded(run.guid)) {
+                Map request = run.subMap('name', 'guid', 'token') + [reason: 'The plan ended without telling lockd']
+                try {
+                    freed << gateway.call('Fail', identified(request), 'changed').message
+                } catch (LockdException error) {
+                    // One run of another key must not keep the rest locked.
+                    if (error.code != 'PERMISSION_DENIED') {
+                        throw error
+                    }
+                    troubles << "run $run.id of $run.name"
+                }
+            }
+        }
+        if (troubles) {
+            throw new LockdException("this key may not end ${troubles.join(', ')}")
+        }
+        freed.join('\n')
+    }
+
+    private Map ownRun() {
+        String plan = instance('LOAD_PLAN_NAME'), guid = instance('BATCH_GUID')
+        if (!plan || !guid) {
+            throw new LockdException('this step must run inside a load plan')
+        }
+        String name = settings.value('name', plan) ?: (settings.value('prefix') ?: '') + plan
+        [name: name, guid: guid, attempt: attempt()]
+    }
+
+    private int attempt() {
+        String counted = instance('RESTART_ATTEMPTS')
+        int first = settings.number('first_attempt', 1)
+        if (!(counted ==~ /\d{1,6}/) || counted.toInteger() < first) {
+            throw new LockdException("RESTART_ATTEMPTS is '$counted', not a number from $first up. " +
+                'If your ODI counts from 0, put first_attempt = 0 in lockd.conf')
+        }
+        counted.toInteger() - first + 1
+    }
+
+    /** The GUID's newest run, if it is among the name's last thousand. */
+    private Map lastRun(Map run) {
+        // An empty history has no field to prove it by. Complete has the last word anyway.
+        Map reply = gateway.call('History', [name: run.name, page_size: 1000], null)
+        runsIn(reply).find { it.guid.equalsIgnoreCase(run.guid) }
+    }
+
+    private static Collection<Map> runsIn(Map<String, String> reply) {
+        Map<String, Map> runs = [:]
+        reply.each { String path, String value ->
+            List<String> parts = path.tokenize('.')
+            if (parts.size() == 3 && parts[0] == 'runs') {
+                runs.get(parts[1], [:])[parts[2]] = value
+            }
+        }
+        runs.values()
+    }
+
+    private String session() {
+        text(odiRef.getSession('SESS_NO'))
+    }
+
+    private String instance(String property) {
+        text(odiRef.getLoadPlanInstance(property))
+    }
+
+    private static String text(Object value) {
+        value == null ? '' : value.toString().trim()
+    }
+
+    private static Map identified(Map request) {
+        request + [request_id: UUID.randomUUID().toString()]
+    }
+
+    private static String hostName() {
+        try {
+            InetAddress.localHost.hostName
+        } catch (UnknownHostException ignored) {
+            'unknown'
+        }
+    }
+}
