@@ -1,0 +1,1 @@
+"""A stand-in for ODI that runs the steps of clients/odi on real Groovy."""
