@@ -102,6 +102,16 @@ def test_a_restart_that_skips_the_first_step_is_guarded(site, client, name, stor
     assert next(iter(client.history(name))).params == {"DW.DAY": "1"}
 
 
+def test_a_plan_that_lost_its_lease_can_neither_write_nor_complete(site, client, lockctl, name, story):
+    plan = site.start(name)
+    plan("LP_START")
+    lockctl("force-release", name, "--run", client.status(name).runs[0].id, "--reason", "the agent crashed")
+    for step in ("LP_GUARD", "LP_COMPLETE"):
+        with fails("the agent crashed"):
+            plan(step)
+    assert story() == [(1, "force_released")]
+
+
 def test_a_restart_may_begin_at_the_last_step(site, name, story):
     plan = site.start(name)
     plan("LP_START")
@@ -215,6 +225,7 @@ def test_only_an_answer_from_lockd_lets_a_plan_start(site, server, name):
 def test_keys_and_tls(site, start_server, certificate, tmp_path, name):
     key_file = tmp_path / "keys.jsonl"
     (site.home / "odi.key").write_text(keys.add(key_file, "odi", "runner", ["dw/"]) + "\r\n")
+    (site.home / "other.key").write_text(keys.add(key_file, "other", "runner", []))
     secure = start_server(
         None, "--keys", key_file, "--tls-cert", certificate.cert, "--tls-key", certificate.key
     )
@@ -231,6 +242,11 @@ def test_keys_and_tls(site, start_server, certificate, tmp_path, name):
     site.configure(*common, trust, key)
     plan("LP_START")
     assert secure.sql("SELECT job_name, status_indicator FROM wc_system_status_d") == [("dw/LP_NIGHTLY", "R")]
+
+    plan.stop()
+    site.configure(*common, trust, "api_key_file = other.key")
+    with fails("may not end run 1 of dw/LP_NIGHTLY"):
+        plan("LP_SWEEP")
 
 
 def test_variables_never_fail_a_start(site, client, name):
