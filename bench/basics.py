@@ -6,7 +6,8 @@ import time
 import psutil
 
 from bench.generator import hand_over_ms, lockd_holder
-from bench.tools import command_medians, lockd, report
+from bench.peers import redis_server
+from bench.tools import command_medians, lockd, postgres, report
 from tests.harness.server import BIN
 
 
@@ -14,6 +15,14 @@ def cpu_percent(process, seconds=10):
     process.cpu_percent()
     time.sleep(seconds)
     return process.cpu_percent()
+
+
+def across_replicas():
+    with postgres() as database, redis_server() as redis:
+        options = (database.new_database(), "--redis", redis.address)
+        with lockd(*options) as first, lockd(*options) as second:
+            gap = hand_over_ms(lockd_holder, first.address, second.address)
+    report("The same across two replicas, with Redis", gap, "ms", at_most=20)
 
 
 def main():
@@ -33,3 +42,4 @@ def main():
             "ms",
             at_most=10,
         )
+    across_replicas()

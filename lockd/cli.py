@@ -18,13 +18,16 @@ from sqlalchemy.exc import DBAPIError
 
 from lockctl.options import DURATION, FILE, Verb, Word, parse_time
 from lockctl.output import print_table
-from lockd import importing, server, status_table
+from lockd import importing, server
 from lockd.api import keys
 from lockd.api.address import Address, CannotListen
+from lockd.engine.committer import maintenance
 from lockd.feeds.alert_text import OPTIONAL
-from lockd.rules import limits, text
+from lockd.rules import limits, recovery, text
 from lockd.rules.errors import Invalid
+from lockd.store import status_table
 from lockd.store.database import Database, DatabaseError, explain, parse_url
+from lockd.store.writer import Writer
 from lockd_client.endpoints import DEFAULT_ADDRESS
 
 
@@ -43,6 +46,12 @@ def parse_zone(typed: str) -> ZoneInfo:
         return ZoneInfo(typed.strip())
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise click.BadParameter(f"{typed!r} is not a time zone, such as UTC or Asia/Seoul") from None
+
+
+def _require_file(url: URL) -> None:
+    """SQLite would make an empty database out of a mistyped name."""
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
+        raise Invalid(f"there is no file {url.database}")
 
 
 def _alert_kinds(typed: tuple[str, ...]) -> list[str]:
@@ -114,6 +123,35 @@ def lockd() -> None:
     show_default=True,
     help="A baseline never gives a limit below this.",
 )
+@option(
+    "--failover-hold",
+    type=DURATION,
+    default="2m",
+    show_default=True,
+    help="Start nothing for this long after PostgreSQL fails over. 0 is only for synchronous standbys.",
+)
+@option(
+    "--status-db",
+    parse=status_table.parse_url,
+    metavar="URL",
+    help="Keep WC_SYSTEM_STATUS_D up to date in this database.",
+)
+@option("--status-db-schema", help="That table's schema, if it is not the default one.")
+@option(
+    "--status-db-timezone",
+    parse=parse_zone,
+    default="UTC",
+    show_default=True,
+    metavar="ZONE",
+    help="The zone of its times.",
+)
+@option(
+    "--status-db-ids-below",
+    type=click.IntRange(max=status_table.MIRRORED_IDS_BELOW),
+    default=status_table.MIRRORED_IDS_BELOW,
+    show_default=True,
+    help="Its JOB_ID is this, less the run's id.",
+)
 def serve(**options: Any) -> None:
     """Run the service until TERM or Ctrl-C. Leases outlive a restart.
 
@@ -152,8 +190,7 @@ def import_history(
     Example:
       lockd import --from 'oracle+oracledb://etl:secret@db/?service_name=dw' --timezone Asia/Seoul
     """
-    if source.get_backend_name() == "sqlite" and not Path(source.database or "").is_file():
-        raise Invalid(f"there is no file {source.database}")
+    _require_file(source)
     cutoff: datetime | None = None if dead_before is None else parse_time(dead_before, timezone)
     with (
         status_table.open_engine(source).connect() as connection,
@@ -175,6 +212,38 @@ def import_history(
         f"{job.known} were there already, and {len(job.maybe_alive) + len(job.unreadable)} were skipped."
     )
     sys.exit(1 if job.unreadable else 0)
+
+
+@lockd.command()
+@database_option
+@option(
+    "--hold",
+    type=DURATION,
+    default="2m",
+    show_default=True,
+    help="Start nothing for this long once lockd is up.",
+)
+@option(
+    "--skip",
+    type=click.IntRange(1000, 10**9),
+    default=limits.RESTORE_SKIP,
+    show_default=True,
+    help="More than the events that can have happened since the backup.",
+)
+def recover(db: URL, hold: float, skip: int) -> None:
+    """Make a restored backup safe to serve. Run it before starting lockd.
+
+    It moves tokens, run ids, table numbers and event numbers past any that were given out after the backup.
+
+    \b
+    Example:
+      lockd recover --db postgresql://lockd@localhost/lockd
+    """
+    _require_file(db)
+    with closing(Database.open(db)) as database, maintenance(Writer(database)) as turn:
+        recovery.recover(turn, recovery.Loss("The database was restored from a backup", hold, skip))
+        turn.counters.lineage = ""
+    click.echo(f"{database.label} is ready. The next run is number {turn.counters.last_run_id + 1}.")
 
 
 @lockd.group("keys")

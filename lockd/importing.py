@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Result, column, func, inspect, select, table
+from sqlalchemy import Connection, Result, column, func, inspect, or_, select, table
 
-from lockd import status_table
-from lockd.engine.committer import wall_time
+from lockd.engine.committer import maintenance, wall_time
 from lockd.rules import imported
 from lockd.rules.imported import OldRow
-from lockd.rules.turn import Needs, Turn
+from lockd.store import status_table
 from lockd.store.database import Database, DatabaseError
 from lockd.store.writer import Writer
 
@@ -33,8 +33,10 @@ def source_rows(connection: Connection, schema: str | None) -> Iterator[tuple[in
         raise DatabaseError(f"the source table has no column {', '.join(missing).upper()}")
     # Untyped, since an Oracle DATE holds a time of day that SQLAlchemy's Date would drop.
     source = table(name, *(column(spelling[each]) for each in status_table.COLUMNS), schema=schema)
-    count = connection.execute(select(func.count()).select_from(source)).scalar_one()
-    query = select(source).order_by(*list(source.c)[:1]).execution_options(yield_per=BATCH_SIZE)
+    job_id = source.c[spelling["job_id"]]
+    not_mirrored = or_(job_id.is_(None), job_id >= status_table.MIRRORED_IDS_BELOW)
+    count = connection.execute(select(func.count()).select_from(source).where(not_mirrored)).scalar_one()
+    query = select(source).where(not_mirrored).order_by(job_id).execution_options(yield_per=BATCH_SIZE)
     with connection.execute(query) as rows:
         yield count, rows
 
@@ -56,20 +58,8 @@ class Import:
 
     def take(self, source: Sequence[Sequence[Any]]) -> None:
         rows = [row for values in source if (row := self._read(*values))]
-        with self._writer.transaction() as transaction:
-            needs = Needs(transaction.counters)
-            for row in rows:
-                imported.declare(needs, row)
-            # The lease clock stays as it is: the server may be down, and an import is not uptime.
-            turn = Turn(
-                transaction.ledger,
-                transaction.counters,
-                transaction.recall(needs),
-                transaction.stored_clock,
-                wall_time(),
-            )
+        with maintenance(self._writer, partial(imported.declare, rows)) as turn:
             added = sum(imported.add(turn, row) for row in rows)
-            transaction.save(turn)
         self.added += added
         self.known += len(rows) - added
 

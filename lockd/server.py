@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from datetime import tzinfo
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -21,6 +22,7 @@ from lockd.api.keys import Gate
 from lockd.api.methods import Api
 from lockd.engine.engine import Engine
 from lockd.feeds import runner
+from lockd.feeds.mirror import Mirror
 from lockd.feeds.runner import Sink
 from lockd.store.database import Database
 from lockd.web import pages
@@ -44,6 +46,11 @@ class Options:
     alert: Sequence[str]
     alert_on: Sequence[str]
     redis: str | None
+    failover_hold: float
+    status_db: URL | None
+    status_db_schema: str | None
+    status_db_timezone: tzinfo
+    status_db_ids_below: int
 
 
 async def serve(options: Options) -> None:
@@ -57,9 +64,9 @@ async def serve(options: Options) -> None:
         http_server = HttpServer(options.http, tls, options.allowed_host)
         database = Database.open(options.db)
         parts.callback(database.close)
-        engine = Engine(database, options.overrun_floor)
+        engine = Engine(database, options.overrun_floor, options.failover_hold)
         parts.push_async_callback(engine.stop)
-        await runner.start_all(engine, database, _sinks(database, options), parts)
+        await runner.start_all(engine, database, _sinks(engine, database, options), parts)
         api = Api(engine, gate)
         await http_server.start(api, pages.routes(api))
         parts.push_async_callback(http_server.stop)
@@ -96,7 +103,7 @@ def _security(options: Options) -> tuple[Gate, Tls | None]:
     return Gate(options.keys), tls
 
 
-def _sinks(database: Database, options: Options) -> list[Sink]:
+def _sinks(engine: Engine, database: Database, options: Options) -> list[Sink]:
     # These libraries are large, so a server that does not use them does not load them.
     sinks: list[Sink] = []
     if options.alert:
@@ -104,9 +111,15 @@ def _sinks(database: Database, options: Options) -> list[Sink]:
 
         sinks += [Alerts(database, url, options.alert_on) for url in one_url_each(options.alert)]
     if options.redis:
-        from lockd.feeds import redis_view
+        from lockd.feeds import redis_view, wakeups
 
-        sinks.append(redis_view.RedisView(database, redis_view.connect(options.redis)))
+        client = redis_view.connect(options.redis)
+        sinks.append(redis_view.RedisView(database, client))
+        if database.is_shared:
+            wakeups.Wakeups(engine, client).start()
+    if options.status_db:
+        where = (options.status_db, options.status_db_schema)
+        sinks.append(Mirror(database, *where, options.status_db_timezone, options.status_db_ids_below))
     return sinks
 
 

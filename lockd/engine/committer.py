@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
 
-from lockd.rules import batch, limits
+from lockd.rules import batch, limits, recovery
 from lockd.rules.clock import LeaseClock
 from lockd.rules.model import Event, Run
 from lockd.rules.turn import Command, Needs, Turn
@@ -34,16 +35,36 @@ class Committed:
     failure: Exception | None = None
 
 
+@contextmanager
+def maintenance(writer: Writer, declare: Callable[[Needs], object] = lambda _: None) -> Iterator[Turn]:
+    """A turn for a command-line tool. The lease clock stands still, since the service may be down."""
+    with writer.transaction() as transaction:
+        needs = Needs(transaction.counters)
+        declare(needs)
+        turn = Turn(
+            transaction.ledger,
+            transaction.counters,
+            transaction.recall(needs),
+            transaction.stored_clock,
+            wall_time(),
+        )
+        yield turn
+        transaction.save(turn)
+
+
 class Committer:
     def __init__(
         self,
         database: Database,
         overrun_floor_seconds: float = limits.OVERRUN_FLOOR_SECONDS,
+        failover_hold_seconds: float = limits.SUPERVISED_TTL_SECONDS,
         monotonic: Callable[[], float] = time.monotonic,
         wall: Callable[[], datetime] = wall_time,
     ) -> None:
         self._writer = Writer(database)
         self._overrun_floor_seconds = overrun_floor_seconds
+        self._failover_hold_seconds = failover_hold_seconds
+        self.give_up_waiting = database.give_up_waiting
         self._clock = LeaseClock()
         self._monotonic = monotonic
         self._wall = wall
@@ -53,13 +74,13 @@ class Committer:
         try:
             return self._commit_together(commands)
         except Exception as error:
-            if len(commands) > 1 and not isinstance(error, OperationalError):
+            if len(commands) > 1 and not isinstance(error, OperationalError | InternalError | DatabaseError):
                 # The database is there, so one of the commands is at fault. It must fail alone.
                 return Committed([self.commit([command]).replies[0] for command in commands], changed=None)
             failure: Exception = error
             if isinstance(error, DBAPIError):
                 failure = DatabaseError(f"lockd cannot write to its database: {explain(error)}")
-            else:
+            elif not isinstance(error, DatabaseError):
                 log.exception("a transaction failed")
             return Committed([failure] * len(commands), failure=failure)
 
@@ -80,8 +101,10 @@ class Committer:
                 self._wall(),
                 self._overrun_floor_seconds,
             )
+            is_new_lineage = transaction.lineage != turn.counters.lineage
+            recovery.notice_lineage(turn, transaction.lineage, self._failover_hold_seconds)
             replies = batch.decide(turn, commands)
-            if commands or turn.events or turn.ledger.can_expire():
+            if commands or turn.events or is_new_lineage or turn.ledger.can_expire():
                 transaction.save(turn)
             else:
                 clock = transaction.stored_clock

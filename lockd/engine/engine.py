@@ -47,14 +47,19 @@ _ANY_EVENT = object()
 
 
 class Engine:
-    def __init__(self, database: Database, overrun_floor_seconds: float) -> None:
+    def __init__(
+        self, database: Database, overrun_floor_seconds: float, failover_hold_seconds: float
+    ) -> None:
         self._overrun_floor_seconds = overrun_floor_seconds
+        self._own_event_listeners: list[Callable[[], object]] = []
         self._event_listeners: list[Callable[[], object]] = []
         self._database = database
         self._bell = Bell()
         self._last_event: int | None = None
         self._stopping = False
-        self._write_loop = WriteLoop(Committer(database, overrun_floor_seconds), self._announce)
+        self._write_loop = WriteLoop(
+            Committer(database, overrun_floor_seconds, failover_hold_seconds), self._announce
+        )
 
     @property
     def trouble(self) -> str | None:
@@ -76,6 +81,14 @@ class Engine:
 
     def on_event(self, listener: Callable[[], object]) -> None:
         self._event_listeners.append(listener)
+
+    def on_own_event(self, listener: Callable[[], object]) -> None:
+        self._own_event_listeners.append(listener)
+
+    def look_now(self) -> None:
+        """Another replica has committed something that a held call may be waiting for."""
+        if self._bell:
+            self._write_loop.commit_now()
 
     async def stop(self) -> None:
         await self._write_loop.stop()
@@ -194,3 +207,5 @@ class Engine:
             self._bell.ring(_ANY_EVENT)
             for listener in self._event_listeners:
                 listener()
+        for listener in self._own_event_listeners if committed.events else ():
+            listener()

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 TICK_SECONDS = limits.CLOCK_STEP_SECONDS / 2
 BATCH_SIZE = 500
 STUCK_SECONDS = 3
+GIVE_UP_SECONDS = 10
 # Past these, commands are refused. New work should wait well under a client's time-out, or not at all.
 BACKLOG = 2000
 URGENT_BACKLOG = 50_000
@@ -48,7 +49,7 @@ class WriteLoop:
         self._arrival = threading.Event()
         self._stopping = False
         self._failure: str | None = None
-        self._delivered_at = time.monotonic()
+        self._delivered_at = self._gave_up_at = time.monotonic()
         self.totals = Totals()
         self._thread = threading.Thread(target=self._run, name="write-loop", daemon=True)
         self._thread.start()
@@ -74,6 +75,10 @@ class WriteLoop:
             self._arrival.set()
         return reply
 
+    def commit_now(self) -> None:
+        """Do not wait for the next tick. Any thread may call this."""
+        self._arrival.set()
+
     async def stop(self) -> None:
         self._stopping = True
         self._arrival.set()
@@ -82,6 +87,9 @@ class WriteLoop:
     def _tick(self) -> None:
         # Ticks come from the event loop, so the lease clock stops while no heartbeat can be heard.
         self._arrival.set()
+        if time.monotonic() - max(self._delivered_at, self._gave_up_at) > GIVE_UP_SECONDS:
+            self._gave_up_at = time.monotonic()
+            self._committer.give_up_waiting()
         self._event_loop.call_later(TICK_SECONDS, self._tick)
 
     def _run(self) -> None:

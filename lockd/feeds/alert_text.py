@@ -25,6 +25,10 @@ _ALERTS = {
         "rejected rows",
         "Correct them and load them again. See the counts, and the start of any error log: {show}",
     ),
+    "recovered": (
+        "is on hold",
+        "See what was really running, and read the operations page. To end the hold: {resume}",
+    ),
     "busy": ("was refused", "Another run was in the way. See who: {history}"),
     "paused": ("was refused", "A pause was in the way. Run it again once that is lifted: {status}"),
     "timed_out": ("gave up waiting", "See who was in the way, then run it again: {history}"),
@@ -54,6 +58,10 @@ def compose(event: Event, run: Run | None) -> Alert:
         "show": f"lockctl show {event.run_id}",
         "release": wording.force_release_command(event.name, event.run_id or 0),
         "history": f"lockctl history {name}",
+        "resume": f"lockctl resume {name} --prefix",
         "status": f"lockctl status {name}",
     }
-    return Alert(f"lockd: {event.name} {headline}", "\n".join([*lines, "", advice.format(**commands)]))
+    return Alert(
+        f"lockd: {'every job' if event.prefix else event.name} {headline}",
+        "\n".join([*lines, "", advice.format(**commands)]),
+    )

@@ -86,7 +86,7 @@ class RedisView(Sink):
             or now - (self._refreshed_at or 0) > _REFRESH_SECONDS
             or any(event.prefix for event in events)
         )
-        touched = {key for event in events for key in event.name_keys}
+        touched = {key for event in events if not event.prefix for key in event.name_keys}
         pipeline = self._redis.pipeline(transaction=False)
         for event in events:
             pipeline.xadd(STREAM, _stream_entry(event), maxlen=STREAM_LENGTH)

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 
 from lockd.engine.engine import Engine
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _SAVE_SECONDS = 0.2
 _BEAT_SECONDS = 2.0
 _TAKEOVER_SECONDS = 8.0
+_FIRST_TRIES = 5
 _IDLE_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 15.0
 
@@ -34,6 +35,9 @@ class Sink(ABC):
     # Names the cursor, so it must be the same on every start and every replica.
     # Its last part tells apart the sinks of one family, such as two mail receivers.
     key: str
+    from_start = False
+    # Set by the runner. False once another replica could have taken over.
+    is_still_ours: Callable[[], bool] = staticmethod(lambda: True)
 
     @abstractmethod
     def deliver(self, events: Sequence[Event]) -> int:
@@ -49,12 +53,18 @@ class Runner:
         self._cursor = self._saved = 0
         self._beat, self._beat_seen_at = -1, 0.0
         self._tended_at = 0.0
+        sink.is_still_ours = self._is_owner
 
     async def start(self, unconfigured: Sequence[str]) -> None:
         """Call this before any call is served, so that a new feed misses nothing."""
         # A receiver whose URL has been mended must still get what it could not be sent.
         family = self._sink.key.rpartition("-")[0]
-        await self._tend(replaces=[key for key in unconfigured if key.rpartition("-")[0] == family])
+        replaces = [key for key in unconfigured if key.rpartition("-")[0] == family]
+        for tries_left in reversed(range(_FIRST_TRIES)):
+            # A frozen replica fails the first writes, and is evicted by them.
+            with suppress(*[DatabaseError] * bool(tries_left)):
+                await self._tend(replaces=replaces)
+                break
         self._engine.on_event(self._news.set)
         self._tending = asyncio.create_task(self._keep_tending())
         # A daemon, since a frozen receiver must not hold up a shutdown.
@@ -82,6 +92,7 @@ class Runner:
                 key=self._sink.key,
                 replica=self._replica,
                 cursor=cursor,
+                from_start=self._sink.from_start,
                 replaces=replaces,
                 silent_at_beat=self._beat if silent else None,
                 leaving=leaving,
@@ -93,13 +104,16 @@ class Runner:
             self._cursor = feed.cursor
         self._saved, self._tended_at, self._owned = feed.cursor, asked_at, feed.owner == self._replica
 
+    def _is_owner(self) -> bool:
+        # An owner that has been out of touch may have been replaced.
+        return self._owned and time.monotonic() - self._tended_at < _TAKEOVER_SECONDS
+
     def _keep_delivering(self) -> None:
         backoff, trouble = 0.0, None
         while not self._stopping.wait(backoff):
             self._news.clear()
             try:
-                # An owner that has been out of touch may have been replaced.
-                owned = self._owned and time.monotonic() - self._tended_at < _TAKEOVER_SECONDS
+                owned = self._is_owner()
                 if not (owned and self._deliver_some()):
                     self._news.wait(_IDLE_SECONDS)
             except Exception as error:
@@ -118,7 +132,7 @@ class Runner:
         events = page.events
         if not events:
             self._sink.deliver(events)
-        while events and self._owned and not self._stopping.is_set():
+        while events and self._is_owner() and not self._stopping.is_set():
             done = self._sink.deliver(events)
             self._cursor, events = events[done - 1].number, events[done:]
         if not page.events:

@@ -165,7 +165,9 @@ class Acquire(Command[Acquired]):
 
     def _supersede(self, turn: Turn, older: Run, wanted: _Wanted) -> Acquired:
         transitions.end(turn, older, Outcome.SUPERSEDED, f"Superseded by attempt {self.attempt}")
-        if not (older.holds and queue.covers(older.claims, wanted.claims)):
+        if turn.ledger.settings.is_recovering or not (
+            older.holds and queue.covers(older.claims, wanted.claims)
+        ):
             return self._open(turn, wanted)
         # The plan carries on with what it held, whatever waiters, pauses or limits have come since.
         held = {claim.key: claim for claim in older.claims}

@@ -56,6 +56,7 @@ class Purge(WholeServiceRequest, Command[Purged]):
         message = f"{text.plural(len(self.run_ids), 'run')} archived"
         if self.request_id not in turn.past.requests:
             turn.remember(self.request_id)
+            turn.counters.purges += 1
             turn.purged.update(self.run_ids)
             turn.note("archived", f"{message} by {wording.caller(self.user, self.host, self.access.label)}")
         return Purged(message)

@@ -19,6 +19,8 @@ class TendFeed(Command[Feed]):
     key: str
     replica: str
     cursor: int = 0
+    # A new feed reads the whole log, not just what happens from now on.
+    from_start: bool = False
     # Feeds that are no longer configured, whose unread events a new feed takes over.
     replaces: Sequence[str] = ()
     # Take the feed from an owner that is still at this beat.
@@ -33,9 +35,8 @@ class TendFeed(Command[Feed]):
         feed = turn.get(Feed, self.key)
         if feed is None:
             replaced = [old for key in self.replaces if (old := turn.get(Feed, key))]
-            feed = Feed(
-                self.key, min((old.cursor for old in replaced), default=turn.counters.last_event), None, 0
-            )
+            cursor = min((old.cursor for old in replaced), default=turn.counters.last_event)
+            feed = Feed(self.key, 0 if self.from_start else cursor, None, 0)
             for old in replaced:
                 turn.delete(old)
         if feed.owner in (None, self.replica) or feed.beat == self.silent_at_beat:

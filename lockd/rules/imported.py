@@ -1,6 +1,7 @@
 """Rows of a home-made status table, turned into ended runs."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -30,9 +31,10 @@ class OldRow(NamedTuple):
     ended_at: datetime | None
 
 
-def declare(needs: Needs, row: OldRow) -> None:
-    needs.requests.add(row.fingerprint)
-    needs.want(Baseline, _named(row.name)[1])
+def declare(rows: Iterable[OldRow], needs: Needs) -> None:
+    for row in rows:
+        needs.requests.add(row.fingerprint)
+        needs.want(Baseline, _named(row.name)[1])
 
 
 def add(turn: Turn, row: OldRow) -> bool:

@@ -106,7 +106,7 @@ class Ledger:
         return self._by_guid.get((name_key, guid_key), {}).values()
 
     def can_expire(self) -> bool:
-        return any(run.deadline is not None for run in self.runs.values())
+        return self.settings.is_recovering or any(run.deadline is not None for run in self.runs.values())
 
     def take_due(self, clock: float) -> list[Run]:
         """Return the runs whose deadline has come. The caller must deal with each."""

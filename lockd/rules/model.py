@@ -9,6 +9,9 @@ from lockd.rules import text
 # Names cannot hold control characters, so a key built with this is never a name's.
 ONCE_SEPARATOR = "\n"
 
+# The key of the pause that lockd itself sets after a failover or a restore.
+EVERY_NAME = ""
+
 
 class State(StrEnum):
     WAITING = "waiting"
@@ -197,6 +200,8 @@ class Pause(NamedTuple):
     paused_by: str
     paused_at: datetime
     until: datetime | None
+    # For lockd's own pause, which guards against a double run, the end on the lease clock.
+    clock_ends: float | None = None
 
     def covers(self, key: str) -> bool:
         return covers(self.name_key, self.prefix, key)

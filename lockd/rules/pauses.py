@@ -5,10 +5,11 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from lockd.rules import limits, text, wording
-from lockd.rules.access import Request
+from lockd.rules.access import Access, Request
 from lockd.rules.admin import AdminCommand
+from lockd.rules.errors import Invalid
 from lockd.rules.ledger import Ledger
-from lockd.rules.model import Pause, Run, covers
+from lockd.rules.model import EVERY_NAME, Pause, Run, covers
 from lockd.rules.turn import Turn
 
 
@@ -26,6 +27,10 @@ class SetPause(AdminCommand[Pauses]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.prefix and self.name == "*":
+            raise Invalid(
+                "names are literal, and the prefix * is kept for lockd's own pause after a failover"
+            )
         self.reason = text.reason(self.reason)
         limits.require_between("a pause", self.for_seconds, 1, limits.LONGEST_PERIOD_SECONDS, " seconds")
 
@@ -48,6 +53,15 @@ class SetPause(AdminCommand[Pauses]):
 class Resume(AdminCommand[Pauses]):
     prefix: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.prefix and self.name == "*":
+            self.name_key = EVERY_NAME
+
+    def admit(self, access: Access) -> None:
+        super().admit(access)
+        access.require_name(self.name_key)
+
     def apply(self, turn: Turn) -> Pauses:
         pauses = turn.ledger.settings.pauses
         lines = [f"resumed {wording.scope(self.name, self.prefix)}"]
@@ -67,7 +81,7 @@ class Resume(AdminCommand[Pauses]):
 def lift_due(turn: Turn) -> None:
     # By the wall clock, since a maintenance window is a time of day that an outage must not stretch.
     for pause in list(turn.ledger.settings.pauses.values()):
-        if pause.until and pause.until <= turn.wall:
+        if pause.until and (pause.clock_ends <= turn.clock if pause.clock_ends else pause.until <= turn.wall):
             _lift(turn, pause, "Resumed: the pause has run out")
 
 

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from lockd.rules.model import Blocker, Claim, Job, Pause
+from lockd.rules.model import EVERY_NAME, Blocker, Claim, Job, Pause
 
 
 class Settings:
     def __init__(self, jobs: Iterable[Job] = (), pauses: Iterable[Pause] = ()) -> None:
         self.jobs = {job.name_key: job for job in jobs}
         self.pauses = {(pause.name_key, pause.prefix): pause for pause in pauses}
+
+    @property
+    def is_recovering(self) -> bool:
+        return (EVERY_NAME, True) in self.pauses
 
     def job(self, name: str, name_key: str) -> Job:
         return self.jobs.get(name_key) or Job(name, name_key)

@@ -21,6 +21,8 @@ class Counters:
     last_token: int
     settings_version: int
     last_table_number: int
+    purges: int = 0
+    lineage: str = ""
 
 
 @dataclass

@@ -51,6 +51,8 @@ def resume_command(pause: Pause) -> str:
 
 
 def scope(name: str, prefix: bool) -> str:
+    if prefix and name == "*":
+        return "every name"
     return f"every name starting with {name}" if prefix else name
 
 

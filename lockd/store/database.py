@@ -1,6 +1,7 @@
 """Opening the database: connections with the right settings, one server per SQLite file, migrations."""
 
 import fcntl
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,34 +11,16 @@ import orjson
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-_MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
+from lockd.store import postgresql
 
 _COMMON: dict[str, Any] = {
     "hide_parameters": True,
     "json_serializer": lambda value: orjson.dumps(value, default=list).decode(),
     "json_deserializer": orjson.loads,
 }
-_POSTGRESQL_CONNECTION = {
-    "application_name": "lockd",
-    "client_encoding": "utf8",
-    "connect_timeout": "3",
-    "keepalives_idle": "5",
-    "keepalives_interval": "1",
-    "keepalives_count": "5",
-    "tcp_user_timeout": "10000",
-    "target_session_attrs": "read-write",
-}
-_POSTGRESQL_WRITER = (
-    # A frozen replica must lose the clock row, or it would stop all the others.
-    "SET idle_in_transaction_session_timeout = '5s'",
-    "SET lock_timeout = '10s'",
-    # Stronger settings are left alone.
-    "SELECT set_config('synchronous_commit', 'on', false) "
-    "WHERE current_setting('synchronous_commit') = 'off'",
-)
 _SQLITE_WRITER = ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
 
 
@@ -58,11 +41,13 @@ def parse_url(typed: str) -> URL:
             "--db takes a URL such as postgresql://user@host/db, or the path of a SQLite file"
         )
     try:
+        if re.match(r"postgres[\w+]*://([^/?]*@)?[^/?@]*,[^@]*$", typed):
+            return postgresql.url_with_several_hosts(typed)
         url = make_url(typed) if "://" in typed else URL.create("sqlite", database=typed)
     except (ArgumentError, ValueError):
         raise DatabaseError("the database URL cannot be parsed") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg")
+        return url.set(drivername=postgresql.DRIVER)
     if url.get_backend_name() != "sqlite":
         raise DatabaseError(f"lockd keeps its state in SQLite or PostgreSQL, not {url.get_backend_name()}")
     if not url.database or url.database == ":memory:":
@@ -74,16 +59,18 @@ class Database:
     def __init__(self, url: URL) -> None:
         self._cleanup = ExitStack()
         self._write_lock: IO[str] | None = None
+        self._connections = postgresql.Connections()
         self.is_shared = url.get_backend_name() != "sqlite"
         if url.get_backend_name() == "sqlite":
             self.label = str(url.database)
             self.writer = _sqlite_engine(url, _SQLITE_WRITER, "BEGIN IMMEDIATE")
             self._readers = _sqlite_engine(url, ("PRAGMA query_only = ON",), "BEGIN")
         else:
-            # The query string can hold a password too.
-            self.label = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
-            self.writer = _postgresql_engine(url, _POSTGRESQL_WRITER, "READ COMMITTED")
+            self.label = postgresql.label(url)
+            self.writer = _postgresql_engine(url, postgresql.WRITER_SETTINGS, "READ COMMITTED")
             self._readers = _postgresql_engine(url, (), "REPEATABLE READ")
+            for engine in (self.writer, self._readers):
+                self._connections.follow(engine)
 
     @classmethod
     def open(cls, url: URL, *, as_server: bool = True) -> "Database":
@@ -108,6 +95,10 @@ class Database:
         try:
             with self.writer.begin() as connection:
                 yield connection
+            self._connections.require_replicated()
+        except DBAPIError as error:
+            postgresql.evict_frozen_replica(self.writer, error)
+            raise
         finally:
             if self._write_lock:
                 fcntl.flock(self._write_lock, fcntl.LOCK_UN)
@@ -120,6 +111,16 @@ class Database:
                 yield connection
         except DBAPIError as error:
             raise DatabaseError(f"lockd cannot read its database: {explain(error)}") from error
+
+    def lineage(self, connection: Connection) -> str:
+        """Return what tells this database from a promoted or moved copy of it."""
+        return postgresql.lineage(connection) if self.is_shared else ""
+
+    def give_up_waiting(self) -> None:
+        """Fail whatever waits for a PostgreSQL that has stopped answering, so that the next host is tried."""
+        self._connections.cut()
+        if self.is_shared:
+            self._readers.dispose()
 
     def close(self) -> None:
         self._readers.dispose()
@@ -140,10 +141,8 @@ class Database:
         config = Config()
         config.set_main_option("script_location", "lockd.store:migrations")
         with self.writing() as connection:
-            if connection.dialect.name == "postgresql":
-                # Replicas that start together take turns, for as long as a migration takes.
-                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            if self.is_shared:
+                postgresql.take_turn_to_migrate(connection)
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")
@@ -159,7 +158,7 @@ def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:
 
 
 def _postgresql_engine(url: URL, settings: tuple[str, ...], isolation: str) -> Engine:
-    url = url.set(query={**_POSTGRESQL_CONNECTION, **url.query})
+    url = url.set(query={**postgresql.CONNECTION, **url.query})
     engine = create_engine(url, isolation_level=isolation, paramstyle="format", **_COMMON)
     return _with_settings(engine, settings)
 

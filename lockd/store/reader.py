@@ -55,6 +55,12 @@ def counts(connection: Connection) -> dict[str, int]:
     }
 
 
+def runs_by_id(connection: Connection, run_ids: Collection[int]) -> list[Run]:
+    return (
+        fetch_runs(connection, ALL_RUNS.where(runs.c.id.in_(run_ids)).order_by(runs.c.id)) if run_ids else []
+    )
+
+
 def last_finished(connection: Connection, run_ids: Collection[int] | None) -> list[Run]:
     """Return those runs, or else the last finished run of each recently used name. The oldest is first."""
     if run_ids is None:

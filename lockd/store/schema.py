@@ -60,6 +60,8 @@ clock = Table(
     Column("last_token", BigInteger, nullable=False),
     Column("settings_version", BigInteger, nullable=False),
     Column("last_table_number", BigInteger, nullable=False),
+    Column("purges", BigInteger, nullable=False),
+    Column("lineage", Text, nullable=False),
 )
 
 runs = Table(
@@ -187,6 +189,7 @@ pauses = Table(
     Column("paused_by", Text, nullable=False),
     Column("paused_at", UtcTime, nullable=False),
     Column("until", UtcTime),
+    Column("clock_ends", Double),
 )
 
 baselines = Table(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from itertools import compress
 from operator import is_not
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, delete, or_, select
 
@@ -15,7 +15,7 @@ from lockd.rules.model import Event, Job, Outcome, Pause, Run, State
 from lockd.rules.records import Record, Success, TableOrder, WorkTable
 from lockd.rules.turn import Counters, Needs, Past, Turn
 from lockd.store import bulk, keyed
-from lockd.store.database import Database
+from lockd.store.database import Database, DatabaseError
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, params_text
 from lockd.store.schema import claims, clock, error_logs, events, jobs, pauses, requests, runs, steps
 
@@ -37,7 +37,8 @@ _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
 _RUN_COLUMNS = (*Run._fields, "revision", "params_text")
 _CLOCK_COLUMNS = ("id", "seconds", "revision", *(counter.name for counter in fields(Counters)))
-_LOCK_CLOCK = select(*(clock.c[name] for name in _CLOCK_COLUMNS)).with_for_update()
+_READ_CLOCK = select(*(clock.c[name] for name in _CLOCK_COLUMNS))
+_LOCK_CLOCK = _READ_CLOCK.with_for_update()
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Transaction:
     revision: int
     # The runs that other replicas changed since this one last looked. None if anything may have changed.
     caught_up: list[Run] | None
+    lineage: str
 
     def recall(self, needs: Needs) -> Past:
         past = Past()
@@ -134,32 +136,69 @@ class Writer:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._last: Transaction | None = None
+        self._copy: _Copy | None = None
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        last, self._last = self._last, None
+        copy, self._copy = self._copy, None
         with self._database.writing() as connection:
-            head = connection.execute(_LOCK_CLOCK).one()
-            ledger, caught_up = _current_ledger(connection, head, last)
-            counters = Counters(*head[3:])
-            transaction = Transaction(connection, ledger, counters, head.seconds, head.revision, caught_up)
+            is_fresh = copy is None
+            # Before the lock, since loading many runs takes long enough to hold up the other replicas.
+            copy = copy or _load(connection)
+            head = _Head.of(connection.execute(_LOCK_CLOCK).one())
+            caught_up = _catch_up(connection, copy, head)
+            transaction = Transaction(
+                connection=connection,
+                ledger=copy.ledger,
+                counters=head.counters,
+                stored_clock=head.seconds,
+                revision=head.revision,
+                caught_up=None if is_fresh else caught_up,
+                # A failover breaks the connection, so it is always followed by a fresh copy.
+                lineage=self._database.lineage(connection) if is_fresh else head.counters.lineage,
+            )
             yield transaction
-        self._last = transaction
+        self._copy = _Copy(copy.ledger, _Head(head.seconds, transaction.revision, head.counters))
 
 
-def _current_ledger(
-    connection: Connection, head: Row[Any], last: Transaction | None
-) -> tuple[Ledger, list[Run] | None]:
-    if last is None or head.revision < last.revision:
-        return Ledger(fetch_runs(connection, LIVE_RUNS), fetch_settings(connection)), None
-    if head.revision == last.revision:
-        return last.ledger, []
-    changed = fetch_runs(connection, _RUNS_SINCE, {"known": last.revision})
+class _Head(NamedTuple):
+    """The clock row."""
+
+    seconds: float
+    revision: int
+    counters: Counters
+
+    @classmethod
+    def of(cls, row: Row[Any]) -> "_Head":
+        return cls(row.seconds, row.revision, Counters(*list(row)[3:]))
+
+
+class _Copy(NamedTuple):
+    ledger: Ledger
+    # The ledger is at least as new as this.
+    head: _Head
+
+
+def _load(connection: Connection) -> _Copy:
+    head = _Head.of(connection.execute(_READ_CLOCK).one())
+    return _Copy(Ledger(fetch_runs(connection, LIVE_RUNS), fetch_settings(connection)), head)
+
+
+def _catch_up(connection: Connection, copy: _Copy, head: _Head) -> list[Run] | None:
+    ledger, known = copy
+    if head.revision == known.revision:
+        return []
+    if head.revision < known.revision:
+        raise DatabaseError("lockd's database has gone back in time")
+    changed = fetch_runs(connection, _RUNS_SINCE, {"known": known.revision})
     for run in changed:
-        last.ledger.put(run)
-    if head.settings_version == last.counters.settings_version:
-        return last.ledger, changed
-    last.ledger.settings = fetch_settings(connection)
-    last.ledger.refile()
-    return last.ledger, None
+        ledger.put(run)
+    if head.counters.purges != known.counters.purges:
+        # A run that has both ended and been archived since has left no row to catch up from.
+        for run_id in ledger.runs.keys() - connection.execute(select(claims.c.run_id)).scalars().all():
+            ledger.put(ledger.runs[run_id]._replace(state=State.ENDED))
+    if head.counters.settings_version == known.counters.settings_version:
+        return changed
+    ledger.settings = fetch_settings(connection)
+    ledger.refile()
+    return None

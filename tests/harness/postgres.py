@@ -3,11 +3,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
-from tests.harness.waiting import free_port
+from tests.harness.waiting import free_port, until
 
 
 def find_programs():
@@ -35,6 +37,32 @@ class Postgres:
         )
         self.start()
         return self
+
+    def add_standby(self, synchronous=False):
+        standby = Postgres()
+        standby.program(
+            "pg_basebackup", "-D", "data", "-d", self.url("postgres"), "-R", "-c", "fast", "--no-sync"
+        )
+        standby.start()
+        if synchronous:
+            self.wait_for_standby(True)
+        return standby
+
+    def wait_for_standby(self, required):
+        self.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{'*' * required}'")
+        self.execute("SELECT pg_reload_conf()")
+        if required:
+            until(lambda: self.execute("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"))
+
+    def promote(self):
+        self.program("pg_ctl", "-D", "data", "-w", "promote")
+
+    def send_signal(self, number):
+        """Signal the server and all its backends, each of which has a session of its own."""
+        server = psutil.Process(self.pid)
+        for process in (server, *server.children()):
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
 
     def start(self):
         self.program(

@@ -24,7 +24,8 @@ class World:
                 if table is not schema.clock:
                     connection.execute(delete(table))
             connection.execute(
-                update(schema.clock), {each.name: 0 for each in schema.clock.c if each.name != "id"}
+                update(schema.clock),
+                {each.name: 0 for each in schema.clock.c if each.name not in ("id", "lineage")},
             )
         event.listen(database.writer, "before_cursor_execute", self._maybe_fail)
         self.replicas = [self._new_replica() for _ in range(REPLICAS)]

@@ -33,6 +33,8 @@ def upgrade() -> None:
         sa.Column("last_token", sa.BigInteger(), nullable=False),
         sa.Column("settings_version", sa.BigInteger(), nullable=False),
         sa.Column("last_table_number", sa.BigInteger(), nullable=False),
+        sa.Column("purges", sa.BigInteger(), nullable=False),
+        sa.Column("lineage", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -95,6 +97,7 @@ def upgrade() -> None:
         sa.Column("paused_by", sa.Text(), nullable=False),
         sa.Column("paused_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("clock_ends", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("name_key", "prefix"),
     )
     op.create_table(
@@ -221,7 +224,7 @@ def upgrade() -> None:
     )
     op.create_index("lockd_work_tables_by_release", "lockd_work_tables", ["released_at", "key"])
     op.create_index("lockd_work_tables_by_run", "lockd_work_tables", ["run_id"])
-    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0, 0, 0)")
+    op.execute("INSERT INTO lockd_clock VALUES (1, 0, 0, 0, 0, 0, 0, 0, 0, '')")
     op.execute(
         """
         CREATE VIEW wc_system_status_d AS

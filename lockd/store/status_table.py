@@ -6,6 +6,8 @@ from sqlalchemy.exc import ArgumentError
 from lockd.store.database import DatabaseError
 
 NAME = "wc_system_status_d"
+# The mirror counts down from here. No sequence gives such ids, and MAX(JOB_ID) + 1 never sees them.
+MIRRORED_IDS_BELOW = -1_000_000
 COLUMNS = (
     *("job_id", "job_name", "start_timestamp", "end_timestamp"),
     *("status_indicator", "status_description", "params", "guid"),

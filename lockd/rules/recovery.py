@@ -1,0 +1,51 @@
+"""Carrying on with a database that may have lost its last commits, after a failover or a restore.
+
+Holders that it has forgotten may still be at work, and numbers that it has forgotten may be in use.
+"""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from lockd.rules import limits, transitions
+from lockd.rules.model import EVERY_NAME, Outcome, Pause, State
+from lockd.rules.turn import Turn
+from lockd_client.durations import format_duration
+
+
+class Loss(NamedTuple):
+    cause: str
+    hold_seconds: float
+    # More than lockd can have used of any counter in the commits that are gone.
+    skip: int
+
+
+def notice_lineage(turn: Turn, lineage: str, hold_seconds: float) -> None:
+    """`lineage` changes when a standby is promoted or the data is moved to another cluster."""
+    known, turn.counters.lineage = turn.counters.lineage, lineage
+    # No hold at all is the admin's word that a standby is synchronous, and so has lost nothing.
+    if known and known != lineage and hold_seconds:
+        recover(turn, Loss("The database has failed over", hold_seconds, limits.FAILOVER_SKIP))
+
+
+def recover(turn: Turn, loss: Loss) -> None:
+    counters = turn.counters
+    counters.last_run_id += loss.skip
+    counters.last_event += loss.skip
+    # Tables are asked for far less often, and their numbers must fit in a name.
+    counters.last_table_number += loss.skip // 10
+    counters.last_token = max(counters.last_token + loss.skip, int(turn.wall.timestamp() * 1_000_000))
+
+    reason = f"{loss.cause}, and may have forgotten leases whose holders are still at work"
+    until, clock_ends = turn.wall + timedelta(seconds=loss.hold_seconds), turn.clock + loss.hold_seconds
+    hold = Pause("*", EVERY_NAME, True, reason, "lockd", turn.wall, until, clock_ends)
+    turn.ledger.settings.pauses[EVERY_NAME, True] = hold
+    turn.pause_changed(
+        "recovered", hold, f"{reason}. Nothing new starts for {format_duration(loss.hold_seconds)}"
+    )
+
+    for run in list(turn.ledger.runs.values()):
+        if run.state is State.OFFERED:
+            transitions.end(turn, run, Outcome.LAPSED, f"{loss.cause} as its turn came")
+        elif run.state is State.RUNNING and not run.stale:
+            # Its last heartbeats may be among the lost commits.
+            transitions.renew(turn, run)

@@ -1,0 +1,125 @@
+"""What only PostgreSQL needs: failover, and getting free of replicas and servers that freeze."""
+
+import logging
+import os
+import socket
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import URL, Connection, Engine, event, text
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+log = logging.getLogger(__name__)
+
+DRIVER = "postgresql+psycopg"
+CONNECTION = {
+    "application_name": "lockd",
+    "client_encoding": "utf8",
+    "connect_timeout": "2",
+    "keepalives_idle": "5",
+    "keepalives_interval": "1",
+    "keepalives_count": "5",
+    "tcp_user_timeout": "10000",
+    "target_session_attrs": "read-write",
+}
+WRITER_SETTINGS = (
+    # Short, so that a waiting replica soon looks for a frozen one to evict.
+    "SET lock_timeout = '750ms'",
+    "SET idle_in_transaction_session_timeout = '30s'",
+    # Stronger settings are left alone.
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'",
+)
+
+_MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
+# The cluster, and the timeline that each promotion starts.
+_LINEAGE = text(
+    "SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8) "
+    "FROM pg_control_system()"
+)
+# The idle time-out would miss a replica that froze half way through sending a batch.
+_EVICT = text(
+    """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+      AND state_change < clock_timestamp() - interval '1.4 seconds'
+      AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'lockd_clock'::regclass AND mode = 'RowShareLock')
+    """
+)
+
+
+def url_with_several_hosts(typed: str) -> URL:
+    """Read libpq's postgresql://a:5432,b:5432/db, which SQLAlchemy cannot."""
+    try:
+        parts = conninfo_to_dict("postgresql://" + typed.partition("://")[2])
+    except psycopg.Error:
+        raise ValueError from None
+    query = {name: str(value) for name, value in parts.items()}
+    return URL.create(
+        DRIVER,
+        query.pop("user", None),
+        query.pop("password", None),
+        database=query.pop("dbname", None),
+        query=query,
+    )
+
+
+def label(url: URL) -> str:
+    # The query string can hold a password too.
+    where = {name: value for name, value in url.query.items() if name in ("host", "port")}
+    return (
+        url.set(drivername="postgresql", query=where).render_as_string(hide_password=True).replace("%2C", ",")
+    )
+
+
+def take_turn_to_migrate(connection: Connection) -> None:
+    connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+
+
+def lineage(connection: Connection) -> str:
+    return str(connection.execute(_LINEAGE).scalar_one())
+
+
+def evict_frozen_replica(engine: Engine, error: DBAPIError) -> None:
+    """If the error is a wait for the clock row, end the session of a holder that has gone quiet."""
+    if isinstance(error.orig, psycopg.errors.LockNotAvailable):
+        with suppress(DBAPIError), engine.begin() as connection:
+            if connection.execute(_EVICT).all():
+                log.warning("a replica froze in the middle of a write, so its session was ended")
+
+
+class Connections:
+    """Keeps sight of the open connections, for two things that the driver does not do."""
+
+    def __init__(self) -> None:
+        self._in_use: set[Any] = set()
+        self._unreplicated = False
+
+    def follow(self, engine: Engine) -> None:
+        event.listen(engine, "connect", lambda driver, _: driver.add_notice_handler(self._read_notice))
+        event.listen(engine, "checkout", lambda _driver, record, _proxy: self._in_use.add(record))
+        event.listen(engine, "checkin", lambda _driver, record: self._in_use.discard(record))
+
+    def cut(self) -> None:
+        """Fail every statement in progress. A frozen server acknowledges packets, so nothing times out."""
+        for record in list(self._in_use):
+            with (
+                suppress(OSError, psycopg.Error, AttributeError),
+                socket.socket(fileno=os.dup(record.dbapi_connection.fileno())) as link,
+            ):
+                link.shutdown(socket.SHUT_RDWR)
+
+    def require_replicated(self) -> None:
+        """A commit whose wait for the standby is cancelled reports success, with only a warning."""
+        if self._unreplicated:
+            self._unreplicated = False
+            raise OperationalError(
+                None, None, OSError("a commit may not have reached the synchronous standby")
+            )
+
+    def _read_notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        # The message is translated, but the function that sends it is not.
+        self._unreplicated |= notice.source_function == "SyncRepWaitForLSN"
