@@ -1,0 +1,46 @@
+"""The front page: what needs attention, what runs and waits, and the last day."""
+
+from datetime import datetime
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from lockd.rules import text
+from lockd.rules.access import Access
+from lockd.rules.errors import NotPermitted
+from lockd.rules.feeds import FeedLag
+from lockd.rules.queries import Status
+from lockd.store import overview
+from lockd.web.visit import Visit
+
+# A healthy feed is always a moment behind a busy service.
+_FEED_PATIENCE_SECONDS = 30
+
+
+async def show(visit: Visit) -> web.Response:
+    prefix, now = visit.text("prefix"), visit.times.now
+    status = Status()
+    status.admit(_narrowed(visit.access, prefix) if prefix else visit.access)
+    await visit.go_live()
+
+    def read(connection: Connection) -> tuple[overview.Live, overview.Day]:
+        live = overview.live(connection, status, now)
+        return live, overview.day(connection, status.access, live, now)
+
+    live, day = await visit.api.engine.read(read)
+    feeds = [] if status.access.prefixes else await _feeds_behind(visit)
+    return await visit.page("now.html", live=live, day=day, feeds=feeds, prefix=prefix)
+
+
+def _narrowed(access: Access, prefix: str) -> Access:
+    """Filter as a key does, keeping the names that both the key and the prefix allow."""
+    _, key = text.identifier("prefix", prefix)
+    prefixes = (key,) if access.sees(key) else tuple(own for own in access.prefixes if own.startswith(key))
+    if not prefixes:
+        raise NotPermitted(f"the key {access.label} sees no name that starts with {prefix}")
+    return access._replace(prefixes=prefixes)
+
+
+async def _feeds_behind(visit: Visit) -> list[tuple[FeedLag, datetime]]:
+    behind = await visit.api.engine.read(overview.unread_since, (await visit.ask("ListFeeds")).feeds)
+    return [(feed, since) for feed, since in behind if visit.times.seconds(since) > _FEED_PATIENCE_SECONDS]

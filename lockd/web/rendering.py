@@ -1,0 +1,37 @@
+"""The templates, and what every one of them may use."""
+
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lockd.rules import wording
+from lockd.web import charts, times
+
+
+def link(path: str, **query: object) -> str:
+    given = {field: value for field, value in query.items() if value}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def render(template: str, **values: object) -> str:
+    return _templates.get_template(template).render(values)
+
+
+def _number(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+_templates = Environment(
+    loader=PackageLoader("lockd.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(link=link, charts=charts, wording=wording)
+_templates.filters.update(duration=times.duration, number=_number, counted=_counted)

@@ -1,0 +1,59 @@
+"""A run's page, and taking its lease away."""
+
+from aiohttp import web
+from grpc import StatusCode
+
+from lockd.api.gateway import HTTP_STATUS
+from lockd.api.methods import CallFailed
+from lockd.rules import wording
+from lockd.rules.access import Role
+from lockd.rules.errors import NotHeld
+from lockd.rules.model import Run, State
+from lockd.rules.queries import RunDetail
+from lockd.web.rendering import link
+from lockd.web.visit import Visit, redirect
+from lockd_client.caller import new_id
+
+_ROWS_SHOWN = 200
+
+
+async def show(visit: Visit) -> web.Response:
+    await visit.go_live()
+    detail: RunDetail = await visit.ask("GetRun", run_id=visit.number("id"))
+    return await visit.page("run.html", detail=detail, run=detail.run, most=_ROWS_SHOWN)
+
+
+async def confirm_release(visit: Visit) -> web.Response:
+    run = await _run_to_release(visit)
+    if run.state is State.ENDED:
+        raise NotHeld(wording.ended(run))
+    # The id is fixed here, so that sending the form twice is one request and its retry.
+    return await visit.page("release.html", run=run, form={"request_id": new_id()}, problem=None)
+
+
+async def release(visit: Visit) -> web.Response:
+    run, form = await _run_to_release(visit), await visit.form()
+    try:
+        await visit.ask(
+            "ForceRelease",
+            request_id=form.get("request_id", ""),
+            name=run.name,
+            run_id=run.id,
+            reason=form.get("reason", ""),
+            now="now" in form,
+            user="dashboard",
+            host=visit.request.remote or "",
+        )
+    except CallFailed as failed:
+        if failed.code not in (StatusCode.INVALID_ARGUMENT, StatusCode.UNAVAILABLE):
+            raise
+        return await visit.page(
+            "release.html", HTTP_STATUS[failed.code], run=run, form=form, problem=str(failed)
+        )
+    return redirect(link("/run", id=run.id))
+
+
+async def _run_to_release(visit: Visit) -> Run:
+    visit.access.require_role(Role.ADMIN)
+    detail: RunDetail = await visit.ask("GetRun", run_id=visit.number("id"))
+    return detail.run

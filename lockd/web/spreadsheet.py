@@ -1,0 +1,45 @@
+"""Runs as CSV in which a spreadsheet finds no formula."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+from lockd.rules.model import Run
+from lockd.rules.steps import COUNTS
+from lockd.web.times import Times
+
+_FIELDS = ("id", "name", "status", "outcome", "description", "guid", "attempt", "user", "host", "key_label")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
+# Some also take the full-width forms of the four signs.
+_FORMULA_START = re.compile(r'(^|;)(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+
+
+def heading() -> bytes:
+    # Without the mark, Excel reads the file in the system's legacy encoding.
+    return codecs.BOM_UTF8 + _encoded([(*_FIELDS, "started_at", "ended_at", "seconds", *COUNTS, "params")])
+
+
+def rows(runs: Iterable[Run], times: Times) -> bytes:
+    return _encoded(map(_defused, _cells(run, times)) for run in runs)
+
+
+def _cells(run: Run, times: Times) -> tuple[object, ...]:
+    return (
+        *(getattr(run, field) for field in _FIELDS),
+        *(moment and times.full(moment) for moment in (run.started_at, run.ended_at)),
+        run.started_at and run.ended_at and round(times.seconds(run.started_at, run.ended_at), 3),
+        *(getattr(run, count) for count in COUNTS),
+        ";".join(f"{name} - {value}" for name, value in run.params.items()),
+    )
+
+
+def _defused(cell: object) -> object:
+    return _FORMULA_START.sub(r"\1'", cell) if isinstance(cell, str) else cell
+
+
+def _encoded(table: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(table)
+    return text.getvalue().encode()
