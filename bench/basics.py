@@ -2,6 +2,7 @@
 
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
@@ -15,6 +16,16 @@ def cpu_percent(process, seconds=10):
     process.cpu_percent()
     time.sleep(seconds)
     return process.cpu_percent()
+
+
+def shell_client(server):
+    script = Path(__file__).parents[1] / "clients/shell/lockctl.sh"
+    curl = ["curl", "-sS", "--fail", "--noproxy", "*", f"{server.url}/v1/Heartbeat", "-d", "name=held&guid=g"]
+    bare, acquire = command_medians(
+        [curl, ["sh", script, "acquire", "held", "--guid", "g"]], LOCKD_URL=server.url
+    )
+    report("lockctl.sh acquire", acquire, "ms")
+    report("  against one curl call", acquire / bare, "times", at_most=3)
 
 
 def across_replicas():
@@ -42,4 +53,5 @@ def main():
             "ms",
             at_most=10,
         )
+        shell_client(server)
     across_replicas()

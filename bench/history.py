@@ -10,6 +10,7 @@ from lockd.rules.acquire import Acquire
 from lockd.rules.holder import Complete, Fail
 from lockd.store.database import Database, parse_url
 from lockd_client import caller
+from tests.harness.http import fetch
 
 SIZES = (10_000, 1_000_000)
 JOBS = 500
@@ -60,6 +61,22 @@ CALLS = {
 }
 
 
+PAGES = (
+    *(
+        "/",
+        "/?prefix=dw/job1",
+        "/job?name=dw/job1",
+        "/job?name=dw/job1&status=F",
+        "/job?name=dw/new&status=C",
+    ),
+    *("/history", "/history?status=F", "/run?id=500000", "/tables"),
+)
+
+
+def get(url):
+    assert fetch(url).status == 200
+
+
 def medians(call, servers, samples=_SAMPLES):
     times = [
         [milliseconds(lambda s=server, n=number: call(s, f"dw/job{n % JOBS}")) for server in servers]
@@ -78,4 +95,7 @@ def main():
         for what, call in CALLS.items():
             small, large = medians(call, servers)
             report(f"{what}: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
+        for page in PAGES:
+            [took] = medians(lambda server, _job, page=page: get(server.url + page), servers[-1:], 15)
+            report(f"The page {page}", took, "ms", at_most=100)
         report("On disk, for each run", (folder / f"{SIZES[-1]}.db").stat().st_size / SIZES[-1], "bytes")

@@ -1,5 +1,6 @@
 """Reads, which never wait for the write loop."""
 
+import sys
 from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, func, literal, or_, select, tuple_
@@ -13,6 +14,7 @@ from lockd.rules.queries import Events, History, Page, Watch
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings
 from lockd.store.schema import UtcTime, claims, clock, events, runs
 
+_FEW_RUNS = 5000
 _RECENT_RUNS = 100_000
 _RECENT_NAMES = 10_000
 
@@ -33,6 +35,16 @@ def live(connection: Connection, name_keys: str | Collection[str] | None) -> Led
 def visible(access: Access) -> ColumnElement[bool]:
     """Keep the runs whose names the caller's key may see."""
     return or_(*(runs.c.name_key.startswith(prefix, autoescape=True) for prefix in access.prefixes or [""]))
+
+
+def _visible_by_best_route(connection: Connection, access: Access) -> ColumnElement[bool]:
+    """A page of a few runs is quickest found by name, and a page of very many by time."""
+    by_name = or_(
+        *(runs.c.name_key.between(prefix, prefix + chr(sys.maxunicode)) for prefix in access.prefixes)
+    )
+    ids = select(runs.c.id).where(by_name).limit(_FEW_RUNS)
+    few = connection.execute(select(func.count()).select_from(ids.subquery())).scalar_one() < _FEW_RUNS
+    return runs.c.id.in_(ids) if few else visible(access)
 
 
 def counts(connection: Connection) -> dict[str, int]:
@@ -81,9 +93,11 @@ def history(connection: Connection, wanted: History) -> Page:
     if wanted.name_key is not None:
         query = query.where(runs.c.name_key == wanted.name_key)
     if wanted.name_key is None and wanted.access.prefixes:
-        query = query.where(visible(wanted.access))
+        query = query.where(_visible_by_best_route(connection, wanted.access))
     if wanted.statuses:
-        query = query.where(runs.c.status.in_(wanted.statuses))
+        # With a name, the concatenation keeps SQLite off the status index, which would scan every name.
+        status = runs.c.status if wanted.name_key is None else runs.c.status.concat("")
+        query = query.where(status.in_(wanted.statuses))
     if wanted.since:
         query = query.where(runs.c.started_at >= wanted.since)
     if wanted.until:

@@ -36,6 +36,9 @@ class UtcTime(TypeDecorator[datetime]):
 # Only a key declared INTEGER is SQLite's own row id, and needs no second index.
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
+# Keys sort by code point on both databases, so the names with one prefix are a range of an index.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
 metadata = MetaData()
 
 
@@ -71,9 +74,9 @@ runs = Table(
     # That of the transaction which last wrote the row, so that other replicas can catch up.
     Column("revision", BigInteger, nullable=False),
     Column("name", Text, nullable=False),
-    Column("name_key", Text, nullable=False),
+    Column("name_key", Key, nullable=False),
     Column("guid", Text, nullable=False),
-    Column("guid_key", Text, nullable=False),
+    Column("guid_key", Key, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("claims", JSON, nullable=False),
     Column("once", Text),
@@ -124,7 +127,7 @@ claims = Table(
     "lockd_claims",
     metadata,
     Column("run_id", BigInteger, primary_key=True),
-    Column("name_key", Text, primary_key=True),
+    Column("name_key", Key, primary_key=True),
     Column("slot", Integer),
     # Makes two holders in one place impossible, even if the rules were wrong.
     Index("lockd_claims_one_per_slot", "name_key", "slot", unique=True),
@@ -134,7 +137,7 @@ claims = Table(
 requests = Table(
     "lockd_requests",
     metadata,
-    Column("id", Text, primary_key=True),
+    Column("id", Key, primary_key=True),
     Column("run_id", BigInteger),
     sqlite_with_rowid=False,
 )
@@ -160,7 +163,7 @@ successes = Table(
     "lockd_successes",
     metadata,
     # Makes it impossible for a period's work to complete twice.
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("run_id", BigInteger, nullable=False),
     Column("completed_at", UtcTime, nullable=False),
 )
@@ -169,7 +172,7 @@ jobs = Table(
     "lockd_jobs",
     metadata,
     Column("name", Text, nullable=False),
-    Column("name_key", Text, primary_key=True),
+    Column("name_key", Key, primary_key=True),
     Column("limit", Integer, nullable=False),
     Column("max_duration_seconds", Double),
     Column("expect_every_seconds", Double),
@@ -183,7 +186,7 @@ pauses = Table(
     "lockd_pauses",
     metadata,
     Column("name", Text, nullable=False),
-    Column("name_key", Text, primary_key=True),
+    Column("name_key", Key, primary_key=True),
     Column("prefix", Boolean, primary_key=True),
     Column("reason", Text, nullable=False),
     Column("paused_by", Text, nullable=False),
@@ -195,7 +198,7 @@ pauses = Table(
 baselines = Table(
     "lockd_baselines",
     metadata,
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("samples", JSON, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -203,7 +206,7 @@ baselines = Table(
 steps = Table(
     "lockd_steps",
     metadata,
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("run_id", BigInteger, nullable=False),
     Column("name", Text, nullable=False),
     Column("first_seen_at", UtcTime, nullable=False),
@@ -218,7 +221,7 @@ steps = Table(
 error_logs = Table(
     "lockd_error_logs",
     metadata,
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("run_id", BigInteger, nullable=False),
     Column("offset", Integer, nullable=False),
     Column("text", Text, nullable=False),
@@ -229,11 +232,13 @@ work_tables = Table(
     "lockd_work_tables",
     metadata,
     # The final name in lower case. Rows are never deleted, so a name never has a second owner.
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("name", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("dialect", Text, nullable=False),
-    *(Column(name, Text) for name in ("target", "session", "job", "job_key", "guid", "guid_key", "scope")),
+    *(Column(name, Text) for name in ("target", "session", "job", "guid", "scope")),
+    Column("job_key", Key),
+    Column("guid_key", Key),
     Column("run_id", BigInteger),
     Column("allocated_at", UtcTime, nullable=False),
     Column("released_at", UtcTime),
@@ -244,14 +249,14 @@ work_tables = Table(
 table_orders = Table(
     "lockd_table_orders",
     metadata,
-    Column("key", Text, primary_key=True),
-    Column("table_key", Text, nullable=False, unique=True),
+    Column("key", Key, primary_key=True),
+    Column("table_key", Key, nullable=False, unique=True),
 )
 
 feeds = Table(
     "lockd_feeds",
     metadata,
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("cursor", BigInteger, nullable=False),
     Column("owner", Text),
     Column("beat", BigInteger, nullable=False),

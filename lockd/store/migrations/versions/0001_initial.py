@@ -10,7 +10,7 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "lockd_baselines",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("samples", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sqlite_with_rowid=False,
@@ -18,7 +18,7 @@ def upgrade() -> None:
     op.create_table(
         "lockd_claims",
         sa.Column("run_id", sa.BigInteger(), nullable=False),
-        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("slot", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("run_id", "name_key"),
     )
@@ -39,7 +39,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "lockd_error_logs",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("run_id", sa.BigInteger(), nullable=False),
         sa.Column("offset", sa.Integer(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
@@ -69,7 +69,7 @@ def upgrade() -> None:
     op.create_index("lockd_events_by_run", "lockd_events", ["run_id"])
     op.create_table(
         "lockd_feeds",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("cursor", sa.BigInteger(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("beat", sa.BigInteger(), nullable=False),
@@ -78,7 +78,7 @@ def upgrade() -> None:
     op.create_table(
         "lockd_jobs",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("limit", sa.Integer(), nullable=False),
         sa.Column("max_duration_seconds", sa.Double(), nullable=True),
         sa.Column("expect_every_seconds", sa.Double(), nullable=True),
@@ -91,7 +91,7 @@ def upgrade() -> None:
     op.create_table(
         "lockd_pauses",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("prefix", sa.Boolean(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("paused_by", sa.Text(), nullable=False),
@@ -102,7 +102,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "lockd_requests",
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("run_id", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sqlite_with_rowid=False,
@@ -114,9 +114,9 @@ def upgrade() -> None:
         ),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("name_key", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("guid", sa.Text(), nullable=False),
-        sa.Column("guid_key", sa.Text(), nullable=False),
+        sa.Column("guid_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("claims", sa.JSON(), nullable=False),
         sa.Column("once", sa.Text(), nullable=True),
@@ -171,7 +171,7 @@ def upgrade() -> None:
     op.create_index("lockd_runs_by_status", "lockd_runs", ["status", "started_at", "id"])
     op.create_table(
         "lockd_steps",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("run_id", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("first_seen_at", sa.DateTime(timezone=True), nullable=False),
@@ -192,31 +192,31 @@ def upgrade() -> None:
     op.create_index("lockd_steps_by_run", "lockd_steps", ["run_id"])
     op.create_table(
         "lockd_successes",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("run_id", sa.BigInteger(), nullable=False),
         sa.Column("completed_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
         "lockd_table_orders",
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("table_key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("table_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("table_key"),
     )
     op.create_table(
         "lockd_work_tables",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("dialect", sa.Text(), nullable=False),
         sa.Column("target", sa.Text(), nullable=True),
         sa.Column("session", sa.Text(), nullable=True),
         sa.Column("job", sa.Text(), nullable=True),
-        sa.Column("job_key", sa.Text(), nullable=True),
         sa.Column("guid", sa.Text(), nullable=True),
-        sa.Column("guid_key", sa.Text(), nullable=True),
         sa.Column("scope", sa.Text(), nullable=True),
+        sa.Column("job_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
+        sa.Column("guid_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
         sa.Column("run_id", sa.BigInteger(), nullable=True),
         sa.Column("allocated_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("released_at", sa.DateTime(timezone=True), nullable=True),
