@@ -241,10 +241,9 @@ def test_a_signal_arrives_once_whether_or_not_the_group_got_it(lockctl, name, se
         assert job.stdout.readline() == "False\n"
 
 
-@pytest.mark.parametrize(
-    "command", ["sh -c 'touch started; sleep 600'", "timeout 600 sh -c 'touch started; sleep 600'"]
-)
-def test_ctrl_c_stops_the_calling_script_too(shell, server, name, command):
+@pytest.mark.parametrize("own_group", ["", "timeout 600"])
+def test_ctrl_c_stops_the_calling_script_too(shell, server, name, own_group):
+    command = f"""{own_group} python -c 'import time; open("started", "w"); time.sleep(600)'"""
     screen, terminal = pty.openpty()
     login = shell("setsid", "--ctty", "env", "--default-signal", "bash", "-c", LOCKD_ADDR=server.address)
     script = login.start(
