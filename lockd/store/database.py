@@ -16,9 +16,15 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from lockd.store import postgresql
 
+
+def to_json(value: object) -> str:
+    # Records are named tuples, which are stored as lists.
+    return orjson.dumps(value, default=list).decode()
+
+
 _COMMON: dict[str, Any] = {
     "hide_parameters": True,
-    "json_serializer": lambda value: orjson.dumps(value, default=list).decode(),
+    "json_serializer": to_json,
     "json_deserializer": orjson.loads,
 }
 _SQLITE_WRITER = ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
@@ -60,6 +66,7 @@ class Database:
         self._cleanup = ExitStack()
         self._write_lock: IO[str] | None = None
         self._connections = postgresql.Connections()
+        self._writing: Connection | None = None
         self.is_shared = url.get_backend_name() != "sqlite"
         if url.get_backend_name() == "sqlite":
             self.label = str(url.database)
@@ -93,12 +100,20 @@ class Database:
         if self._write_lock:
             fcntl.flock(self._write_lock, fcntl.LOCK_EX)
         try:
-            with self.writer.begin() as connection:
+            # Kept between transactions, to spare each one the pool.
+            connection = self._writing = self._writing or self.writer.connect()
+            with connection.begin():
                 yield connection
             self._connections.require_replicated()
-        except DBAPIError as error:
-            postgresql.evict_frozen_replica(self.writer, error)
-            raise
+        except (DBAPIError, self.writer.dialect.loaded_dbapi.Error) as error:
+            self._drop_writing_connection()
+            # lockd.store.direct uses the driver itself, whose errors Core has not wrapped.
+            wrapped = (
+                error if isinstance(error, DBAPIError) else DBAPIError.instance(None, None, error, Exception)
+            )
+            assert isinstance(wrapped, DBAPIError)
+            postgresql.evict_frozen_replica(self.writer, wrapped)
+            raise wrapped from None
         finally:
             if self._write_lock:
                 fcntl.flock(self._write_lock, fcntl.LOCK_UN)
@@ -123,9 +138,16 @@ class Database:
             self._readers.dispose()
 
     def close(self) -> None:
+        self._drop_writing_connection()
         self._readers.dispose()
         self.writer.dispose()
         self._cleanup.close()
+
+    def _drop_writing_connection(self) -> None:
+        if self._writing:
+            self._writing.invalidate()
+            self._writing.close()
+        self._writing = None
 
     def _claim_file(self, path: Path, as_server: bool) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -153,7 +175,7 @@ class Database:
 def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:
     # Left to itself, the driver would open no transaction until the first write.
     engine = create_engine(url, connect_args={"isolation_level": None}, **_COMMON)
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    event.listen(engine, "begin", lambda connection: connection.connection.cursor().execute(begin))
     return _with_settings(engine, settings)
 
 

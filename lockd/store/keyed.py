@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Mapping
-from typing import Any, cast
+from typing import cast
 
-from sqlalchemy import Connection, Select, Table, bindparam, select
+from sqlalchemy import Connection, Table, select
 
 from lockd.rules.records import Baseline, Feed, Kind, LogPiece, Record, Step, Success, TableOrder, WorkTable
-from lockd.store import bulk, schema
+from lockd.store import schema
+from lockd.store.direct import Cursor
 
 Key = tuple[type, str]
 
@@ -20,32 +21,26 @@ TABLES: dict[type[Record], Table] = {
     TableOrder: schema.table_orders,
     Feed: schema.feeds,
 }
-_LOAD: dict[type, Select[Any]] = {
-    kind: select(*(table.c[field] for field in kind._fields)).where(
-        table.c.key.in_(bindparam("keys", expanding=True))
-    )
-    for kind, table in TABLES.items()
-}
 
 
-def load(connection: Connection, kind: type[Kind], keys: Collection[str]) -> list[Kind]:
-    return [
-        cast(Kind, kind._make(row)) for row in connection.execute(_LOAD[kind], {"keys": list(keys)}).all()
-    ]
+def load(cursor: Cursor, kind: type[Record], keys: Collection[str]) -> list[Record]:
+    return [kind._make(row) for row in cursor.select(TABLES[kind], kind._fields, keys)]
 
 
 def load_one(connection: Connection, kind: type[Kind], key: str) -> Kind | None:
-    return next(iter(load(connection, kind, [key])), None)
+    table = TABLES[cast("type[Record]", kind)]
+    row = connection.execute(select(table).where(table.c.key == key)).mappings().first()
+    return None if row is None else kind(**row)
 
 
-def save(connection: Connection, changes: Mapping[Key, Record | None], stored: Container[Key]) -> None:
+def save(cursor: Cursor, changes: Mapping[Key, Record | None], stored: Container[Key]) -> None:
     groups: dict[tuple[type[Record], bool], list[Record]] = defaultdict(list)
     for (kind, key), record in changes.items():
         if record is None:
-            bulk.delete_rows(connection, TABLES[kind], "key", [key])
+            cursor.delete(TABLES[kind], "key", [key])
         else:
             groups[kind, (kind, key) in stored].append(record)
     for (kind, exists), records in groups.items():
         # Never an upsert: the primary key is what makes a second owner of a name impossible.
-        write = bulk.update_rows if exists else bulk.insert_rows
-        write(connection, TABLES[kind], kind._fields, records)
+        write = cursor.update if exists else cursor.insert
+        write(TABLES[kind], kind._fields, records)

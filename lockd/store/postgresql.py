@@ -28,6 +28,12 @@ WRITER_SETTINGS = (
     # Short, so that a waiting replica soon looks for a frozen one to evict.
     "SET lock_timeout = '750ms'",
     "SET idle_in_transaction_session_timeout = '30s'",
+    # Every statement here finds rows by key. A plan made while a table was tiny must not outlive that.
+    "SET enable_seqscan = off",
+    "SET enable_hashjoin = off",
+    "SET enable_mergejoin = off",
+    "SET jit = off",
+    "SET plan_cache_mode = force_generic_plan",
     # Stronger settings are left alone.
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'",

@@ -6,22 +6,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from itertools import compress
 from operator import is_not
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, delete, or_, select
+from sqlalchemy import Connection, bindparam, delete, or_, select
 
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Event, Job, Outcome, Pause, Run, State
 from lockd.rules.records import Record, Success, TableOrder, WorkTable
 from lockd.rules.turn import Counters, Needs, Past, Turn
-from lockd.store import bulk, keyed
+from lockd.store import keyed
 from lockd.store.database import Database, DatabaseError
+from lockd.store.direct import Cursor, Row
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, params_text
 from lockd.store.schema import claims, clock, error_logs, events, jobs, pauses, requests, runs, steps
 
 _RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known")).order_by(runs.c.id)
 _RUNS_BY_ID = ALL_RUNS.where(runs.c.id.in_(bindparam("ids", expanding=True)))
-_REQUESTS = select(requests).where(requests.c.id.in_(bindparam("ids", expanding=True)))
 _ENDED_OF_GUID = ALL_RUNS.where(
     runs.c.name_key == bindparam("name_key"),
     runs.c.guid_key == bindparam("guid_key"),
@@ -35,15 +35,16 @@ _LAST_OF_GUID = _ENDED_OF_GUID.where(
 ).limit(1)
 _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
+_REQUEST_COLUMNS = ("id", "run_id")
 _RUN_COLUMNS = (*Run._fields, "revision", "params_text")
 _CLOCK_COLUMNS = ("id", "seconds", "revision", *(counter.name for counter in fields(Counters)))
 _READ_CLOCK = select(*(clock.c[name] for name in _CLOCK_COLUMNS))
-_LOCK_CLOCK = _READ_CLOCK.with_for_update()
 
 
 @dataclass
 class Transaction:
     connection: Connection
+    cursor: Cursor
     ledger: Ledger
     counters: Counters
     stored_clock: float
@@ -53,10 +54,9 @@ class Transaction:
     lineage: str
 
     def recall(self, needs: Needs) -> Past:
-        past = Past()
-        if needs.requests:
-            known = self.connection.execute(_REQUESTS, {"ids": list(needs.requests)})
-            past.requests = {row.id: row.run_id for row in known}
+        past = Past(
+            {row[0]: row[1] for row in self.cursor.select(requests, _REQUEST_COLUMNS, needs.requests)}
+        )
         wanted = needs.run_ids | {run_id for run_id in past.requests.values() if run_id}
         ended_ids = [run_id for run_id in wanted if run_id not in self.ledger.runs]
         found = fetch_runs(self.connection, _RUNS_BY_ID, {"ids": ended_ids}) if ended_ids else []
@@ -70,9 +70,9 @@ class Transaction:
                 needs.want(Success, run.claims[-1].key)
         records: list[Record] = []
         for kind, keys in needs.records.items():
-            records += keyed.load(self.connection, kind, keys)
+            records += keyed.load(self.cursor, kind, keys)
         if ordered := [record.table_key for record in records if isinstance(record, TableOrder)]:
-            records += keyed.load(self.connection, WorkTable, ordered)
+            records += keyed.load(self.cursor, WorkTable, ordered)
         past.records = {(type(record), record.key): record for record in records}
         return past
 
@@ -81,26 +81,26 @@ class Transaction:
         connection = self.connection
         self._save_runs(turn)
         self._save_claims(turn)
-        bulk.insert_rows(connection, events, Event._fields, turn.events)
-        bulk.insert_rows(connection, requests, ("id", "run_id"), turn.new_requests.items())
-        keyed.save(connection, turn.changed_records, turn.past.records)
+        self.cursor.insert(events, Event._fields, turn.events)
+        self.cursor.insert(requests, _REQUEST_COLUMNS, turn.new_requests.items())
+        keyed.save(self.cursor, turn.changed_records, turn.past.records)
         if turn.purged:
             for column in (runs.c.id, events.c.run_id, steps.c.run_id, error_logs.c.run_id):
                 connection.execute(delete(column.table).where(column.in_(turn.purged)))
         if turn.changed_jobs:
-            bulk.delete_rows(connection, jobs, "name_key", turn.changed_jobs)
-            bulk.insert_rows(connection, jobs, Job._fields, turn.changed_jobs.values())
+            self.cursor.delete(jobs, "name_key", turn.changed_jobs)
+            self.cursor.insert(jobs, Job._fields, turn.changed_jobs.values())
         if turn.pauses_changed:
             connection.execute(delete(pauses))
-            bulk.insert_rows(connection, pauses, Pause._fields, turn.ledger.settings.pauses.values())
-        bulk.update_rows(
-            connection, clock, _CLOCK_COLUMNS, [(1, turn.clock, self.revision, *vars(turn.counters).values())]
+            self.cursor.insert(pauses, Pause._fields, turn.ledger.settings.pauses.values())
+        self.cursor.update(
+            clock, _CLOCK_COLUMNS, [(1, turn.clock, self.revision, *vars(turn.counters).values())]
         )
 
     def _save_runs(self, turn: Turn) -> None:
         created = []
         # Only what has changed is written: a heartbeat then costs three columns and one index.
-        updates: dict[tuple[str, ...], list[bulk.Row]] = defaultdict(list)
+        updates: dict[tuple[str, ...], list[Row]] = defaultdict(list)
         for run in turn.changed.values():
             if (stored := turn.stored[run.id]) is None:
                 created.append((*run, self.revision, params_text(run)))
@@ -109,9 +109,9 @@ class Transaction:
                 updates[tuple(compress(Run._fields, differs))].append(
                     (run.id, self.revision, *compress(run, differs))
                 )
-        bulk.insert_rows(self.connection, runs, _RUN_COLUMNS, created)
+        self.cursor.insert(runs, _RUN_COLUMNS, created)
         for changed, rows in updates.items():
-            bulk.update_rows(self.connection, runs, ("id", "revision", *changed), rows)
+            self.cursor.update(runs, ("id", "revision", *changed), rows)
 
     def _save_claims(self, turn: Turn) -> None:
         outdated, current = [], []
@@ -123,8 +123,8 @@ class Transaction:
                 outdated.append(run.id)
             if run.state is not State.ENDED:
                 current += [(run.id, claim.key, claim.slot) for claim in run.claims]
-        bulk.delete_rows(self.connection, claims, "run_id", outdated)
-        bulk.insert_rows(self.connection, claims, ("run_id", "name_key", "slot"), current)
+        self.cursor.delete(claims, "run_id", outdated)
+        self.cursor.insert(claims, ("run_id", "name_key", "slot"), current)
 
 
 class Writer:
@@ -145,10 +145,12 @@ class Writer:
             is_fresh = copy is None
             # Before the lock, since loading many runs takes long enough to hold up the other replicas.
             copy = copy or _load(connection)
-            head = _Head.of(connection.execute(_LOCK_CLOCK).one())
+            cursor = Cursor(connection)
+            head = _Head.of(cursor.lock_row(clock, _CLOCK_COLUMNS))
             caught_up = _catch_up(connection, copy, head)
             transaction = Transaction(
                 connection=connection,
+                cursor=cursor,
                 ledger=copy.ledger,
                 counters=head.counters,
                 stored_clock=head.seconds,
@@ -169,8 +171,8 @@ class _Head(NamedTuple):
     counters: Counters
 
     @classmethod
-    def of(cls, row: Row[Any]) -> "_Head":
-        return cls(row.seconds, row.revision, Counters(*list(row)[3:]))
+    def of(cls, row: Row) -> "_Head":
+        return cls(row[1], row[2], Counters(*row[3:]))
 
 
 class _Copy(NamedTuple):

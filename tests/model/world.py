@@ -27,11 +27,11 @@ class World:
                 update(schema.clock),
                 {each.name: 0 for each in schema.clock.c if each.name not in ("id", "lineage")},
             )
-        event.listen(database.writer, "before_cursor_execute", self._maybe_fail)
+        event.listen(database.writer, "commit", self._maybe_fail)
         self.replicas = [self._new_replica() for _ in range(REPLICAS)]
 
     def close(self):
-        event.remove(self._database.writer, "before_cursor_execute", self._maybe_fail)
+        event.remove(self._database.writer, "commit", self._maybe_fail)
 
     def wall(self):
         return datetime(2026, 12, 31, tzinfo=UTC) + timedelta(seconds=self.time + self.wall_offset)
@@ -51,7 +51,6 @@ class World:
     def _new_replica(self):
         return Committer(self._database, monotonic=lambda: self.time, wall=self.wall)
 
-    def _maybe_fail(self, _connection, _cursor, statement, *_):
-        # The clock row is written last, so everything else has been written and must be undone.
-        if self.fail_commits and statement.startswith("UPDATE lockd_clock"):
+    def _maybe_fail(self, _connection):
+        if self.fail_commits:
             raise OperationalError("", None, OSError("the disk is full"))
