@@ -131,6 +131,10 @@ def test_a_runner_touches_only_runs_of_its_own_label(guarded, name):
     ):
         with pytest.raises(NotPermitted, match="started with the key runner"):
             call(name, guid="g")
+    table, work = guarded.runner.work(name, guid="g").table("T"), other.work(name, guid="g")
+    for action in (work.start_step, work.end_step, work.table, other.release_tables):
+        with pytest.raises(NotPermitted):
+            action(table)
     ended = guarded.admin.force_release(name, run_id=run.id, reason="r").run
     assert (ended.key_label, ended.description) == (
         "runner",

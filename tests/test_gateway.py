@@ -54,6 +54,7 @@ def test_in_plain_text_no_value_can_forge_a_line(server, client, name):
     [
         ("Nothing", "", FORM, 404),
         ("Status", "{", JSON, 400),
+        ("Status?name=a", "{}", JSON, 400),
         ("Status", "[]", JSON, 400),
         ("Status", "[" * 100_000, JSON, 400),
         ("Status", b'{"name": "\xff"}', JSON, 400),
@@ -70,7 +71,7 @@ def test_in_plain_text_no_value_can_forge_a_line(server, client, name):
         ("Acquire", "request_id=1&name=a&guid=g&ttl_seconds=soon", FORM, 400),
         ("Acquire", "request_id=1&name=a&guid=g&restart=maybe", FORM, 400),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_bad_request_gets_a_4xx(server, path, body, headers, status):
     assert fetch(f"{server.url}/v1/{path}", "POST", body, headers).status == status

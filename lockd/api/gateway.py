@@ -96,9 +96,11 @@ async def _read(request: web.Request, request_type: type[Message]) -> Message:
     except web.RequestPayloadError:
         raise Invalid("the body is malformed") from None
     # curl calls whatever it sends a form, and no form starts with a brace.
-    if request.content_type == "application/json" or body.lstrip().startswith(b"{"):
+    if body.strip() and (request.content_type == "application/json" or body.lstrip().startswith(b"{")):
+        if request.query_string:
+            raise Invalid("with a JSON body, put every field in it and none in the URL")
         return http_codec.from_json(request_type, body)
-    if body and request.content_type != "application/x-www-form-urlencoded":
+    if body.strip() and request.content_type != "application/x-www-form-urlencoded":
         raise web.HTTPUnsupportedMediaType(text="send application/json or application/x-www-form-urlencoded")
     pairs = [*_form(request.rel_url.raw_query_string), *_form(body.decode(errors="surrogateescape"))]
     return http_codec.from_form(request_type, pairs)

@@ -19,7 +19,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 def from_json(request_type: type[Message], body: bytes) -> Message:
     try:
-        fields = json.loads(body.strip() or "{}")
+        fields = json.loads(body)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"the body is not JSON: {error}") from None
     if not isinstance(fields, dict):

@@ -76,8 +76,10 @@ class HttpServer:
     def _guard(self, api: Api) -> Middleware:
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            # A site can point its own name at this address. With keys that gains it nothing.
-            if not api.gate.has_keys and not self._is_our_name(request.host):
+            # A site can point its own name at this address, and then read whatever needs no key.
+            is_browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
+            exposed = not api.gate.has_keys or (request.path == "/metrics" and is_browser)
+            if exposed and not self._is_our_name(request.host):
                 raise web.HTTPForbidden(
                     text="lockd does not know this host name. Add it with --allowed-host\n"
                 )

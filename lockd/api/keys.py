@@ -129,7 +129,8 @@ class Gate:
         self._path = path
         self._version = self._stamp()
         self._checked_at = time.monotonic()
-        self._known = {key.sha256: key.access() for key in read(path)} if path else {}
+        self._known = _by_digest(path) if path else {}
+        self._complaint = ""
 
     @property
     def has_keys(self) -> bool:
@@ -158,10 +159,15 @@ class Gate:
         self._checked_at = time.monotonic()
         if (version := self._stamp()) == self._version:
             return
-        self._version = version
         try:
-            self._known = {key.sha256: key.access() for key in read(path)}
+            self._known, self._version, self._complaint = _by_digest(path), version, ""
             log.info("reloaded %s: %s", path, text.plural(len(self._known), "key"))
         except Invalid as error:
             # A slip of the editor must not cut off every running load's heartbeats.
-            log.error("%s; the keys from before still apply", error)
+            if str(error) != self._complaint:
+                log.error("%s; the keys from before still apply", error)
+            self._complaint = str(error)
+
+
+def _by_digest(path: Path) -> dict[str, Access]:
+    return {key.sha256: key.access() for key in read(path)}

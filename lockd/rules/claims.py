@@ -9,6 +9,8 @@ from lockd.rules.model import ONCE_SEPARATOR, Claim
 
 def requested(name: str, writes: Sequence[str], reads: Sequence[str], once: str | None) -> tuple[Claim, ...]:
     """Return one claim for each name, the run's own first. Writing a name includes reading it."""
+    if not (writes or reads) and once is None:
+        return (Claim(*text.identifier("name", name)),)
     if len(writes) + len(reads) > limits.OTHER_NAMES:
         raise Invalid(
             f"{len(writes) + len(reads):,} other names are more than the limit of {limits.OTHER_NAMES:,}"

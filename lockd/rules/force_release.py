@@ -22,6 +22,7 @@ class ForceRelease(AdminCommand[Released]):
     run_id: int = 0
     reason: str = ""
     now: bool = False
+    expected_state: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +52,8 @@ class ForceRelease(AdminCommand[Released]):
     def _release(self, turn: Turn, run: Run) -> Run:
         if run.state is State.ENDED:
             raise NotHeld(f"nothing changed: {wording.ended(run)}")
+        if self.expected_state not in (None, run.state):
+            raise NotHeld(f"nothing changed: {wording.label(run)} is now {run.state}, so look at it again")
         turn.remember(self.request_id, run)
         detail = f"Force-released by {self.admin}: {self.reason}"
         if run.state is State.RUNNING and run.supervised and not run.stale and not self.now:

@@ -25,16 +25,18 @@ class Line:
     _waiting_ids: list[list[int]] | None = None
 
     def put(self, run: Run, claim: Claim, is_paused: bool) -> None:
-        waiting, waits = self.waiting(), run.state is State.WAITING
         _keep_if(run.holds, self.readers if claim.shared else self.writers, run)
-        _keep_if(waits and not is_paused, self.waiting_readers if claim.shared else self.waiting_writers, run)
-        _keep_if(waits and is_paused, self.paused, run)
+        waiters = self.paused if is_paused else self.waiting_readers if claim.shared else self.waiting_writers
+        if run.state is State.WAITING:
+            if run.id not in waiters:
+                self._waiting_ids = None
+            waiters[run.id] = run
+        elif waiters.pop(run.id, None) or self.paused.pop(run.id, None):
+            self._waiting_ids = None
         if claim.slot is not None and run.holds:
             self.slots[claim.slot] = run.id
         elif claim.slot is not None and self.slots.get(claim.slot) == run.id:
             del self.slots[claim.slot]
-        if waiting != self.waiting():
-            self._waiting_ids = None
 
     def waiting_ids(self) -> list[list[int]]:
         """Return the writers', readers' and paused ones'. Kept, since `status` asks for every waiter."""

@@ -135,6 +135,8 @@ class Run(NamedTuple):
     @property
     def overruns_at(self) -> datetime | None:
         """When the run or one of its steps next passes its limit."""
+        if self.overrun_after_seconds is None and not self.open_steps:
+            return None
         timed: tuple[Run | OpenStep, ...] = (self, *self.open_steps)
         moments = [
             each.started_at + timedelta(seconds=each.overrun_after_seconds)
@@ -167,6 +169,20 @@ class Run(NamedTuple):
     @property
     def fence_checks(self) -> list[str]:
         return [claim.key for claim in self.claims if claim.slot is not None and not claim.sole]
+
+
+_PLACES = {field: place for place, field in enumerate(Run._fields)}
+
+
+def _replace_quickly(run: Run, /, **changes: object) -> Run:
+    values: list[object] = list(run)
+    for field, value in changes.items():
+        values[_PLACES[field]] = value
+    return tuple.__new__(Run, values)
+
+
+# The standard one visits every field to change a few, which made it the rules' largest cost.
+Run._replace = _replace_quickly  # type: ignore[method-assign, assignment]
 
 
 class Job(NamedTuple):

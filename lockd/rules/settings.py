@@ -23,7 +23,7 @@ class Settings:
 
     def pauses_on(self, claims: Sequence[Claim]) -> list[Blocker]:
         """Return each pause that covers one of the claims, with the first that it covers."""
-        found = []
+        found: list[Blocker] = []
         for pause in self.pauses.values():
             covered = (claim for claim in claims if not claim.is_once_key and pause.covers(claim.key))
             found += [Blocker(claim.name, pause=pause) for claim in islice(covered, 1)]

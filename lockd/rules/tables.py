@@ -140,6 +140,8 @@ class ReleaseTables(Command[TablesReleased]):
         for table in filter(None, found.values()):
             if owner := _owner_key(table):
                 self.access.require_name(owner)
+            if run := turn.ledger.runs.get(table.run_id or 0):
+                self.access.require_own(run)
         if self.request_id not in turn.past.requests:
             turn.remember(self.request_id)
             for table in filter(None, found.values()):

@@ -27,7 +27,12 @@ _COMMON: dict[str, Any] = {
     "json_serializer": to_json,
     "json_deserializer": orjson.loads,
 }
-_SQLITE_WRITER = ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+_SQLITE_WRITER = (
+    "PRAGMA cache_size = -16000",
+    "PRAGMA journal_mode = WAL",
+    "PRAGMA synchronous = FULL",
+    "PRAGMA foreign_keys = ON",
+)
 
 
 class DatabaseError(Exception):

@@ -5,6 +5,7 @@ Core's own execution binds by name, row by row, and took longer than the databas
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -33,8 +34,8 @@ _Converters = list[tuple[int, Callable[[Any], Any]]]
 
 class _Compiled(NamedTuple):
     sql: str
-    # For each of the statement's parameters, its place in a row.
-    places: list[int]
+    # Puts a row's values in the order of the statement's parameters.
+    arrange: Callable[[Row], Row]
     converters: _Converters
 
 
@@ -83,10 +84,8 @@ class Cursor:
             batch = to_json([dict(zip(fields, row, strict=True)) for row in rows])
             self._cursor.execute(_for_all_rows(self._dialect, verb, table, fields), [batch])
         else:
-            sql, places, converters = _for_each_row(self._dialect, verb, table, fields)
-            self._cursor.executemany(
-                sql, [_converted([row[place] for place in places], converters) for row in rows]
-            )
+            sql, arrange, converters = _for_each_row(self._dialect, verb, table, fields)
+            self._cursor.executemany(sql, [_converted(list(arrange(row)), converters) for row in rows])
 
 
 def _converted(values: list[Any], converters: _Converters) -> list[Any]:
@@ -116,11 +115,13 @@ def _for_each_row(dialect: Dialect, verb: str, table: Table, fields: Fields) -> 
     converters: _Converters = []
     for index, place in enumerate(places):
         kind = table.c[fields[place]].type
-        if convert := kind.dialect_impl(dialect).bind_processor(dialect):
+        if isinstance(kind, JSON):
+            converters.append((index, to_json))
+        elif convert := kind.dialect_impl(dialect).bind_processor(dialect):
             # A transaction has only a few different times and flags.
             repeats = isinstance(kind, UtcTime | Boolean)
             converters.append((index, lru_cache(maxsize=64)(convert) if repeats else convert))
-    return _Compiled(compiled.string, places, converters)
+    return _Compiled(compiled.string, itemgetter(*places) if len(places) > 1 else tuple, converters)
 
 
 @lru_cache(maxsize=1024)

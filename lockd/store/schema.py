@@ -116,7 +116,7 @@ runs = Table(
     Column("imported", Boolean, nullable=False),
     Column("key_label", Text),
     Index("lockd_runs_by_revision", "revision"),
-    Index("lockd_runs_by_guid", "name_key", "guid_key", "id"),
+    Index("lockd_runs_by_guid", "guid_key", "name_key", "id"),
     Index("lockd_runs_by_name", "name_key", "started_at", "id"),
     Index("lockd_runs_by_start", "started_at", "id"),
     Index("lockd_runs_by_status", "status", "started_at", "id"),
@@ -131,6 +131,7 @@ claims = Table(
     Column("slot", Integer),
     # Makes two holders in one place impossible, even if the rules were wrong.
     Index("lockd_claims_one_per_slot", "name_key", "slot", unique=True),
+    sqlite_with_rowid=False,
 )
 
 # Kept when their runs are archived, so that a retry or a second import never makes a new one.

@@ -73,7 +73,9 @@ def _api_key(given: str | None) -> str | None:
         try:
             key = Path(path).read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
-            raise InvalidInput(f"cannot read LOCKD_API_KEY_FILE {path}: {error.strerror}") from None
+            raise InvalidInput(
+                f"cannot read the file that LOCKD_API_KEY_FILE names: {error.strerror}"
+            ) from None
     if key is not None and not re.fullmatch(r"[!-~]+", key.strip()):
         raise InvalidInput("the API key must be the one line that `lockd keys add` printed")
     return key and key.strip()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
@@ -21,6 +21,8 @@ FRAME_BYTES = 256 * 1024
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+_SCALARS = {str, int, float, bool}
+
 Records = Mapping[str, Callable[..., object]]
 
 
@@ -31,7 +33,7 @@ class Unrepresentable(ValueError):
 def read(message: Message, records: Records | None = None) -> dict[str, Any]:
     """Return the fields that are set. A nested message becomes the record of its name."""
     return {
-        field.name: value if isinstance(value, str | int | float) else _read_compound(value, records or {})
+        field.name: value if type(value) in _SCALARS else _read_compound(value, records or {})
         for field, value in message.ListFields()
     }
 
@@ -61,26 +63,34 @@ def _read_compound(value: Any, records: Records) -> object:
 class _Layout(NamedTuple):
     """A message's fields, sorted once by how they are filled."""
 
+    # Those for which zero and unset differ.
+    optional: tuple[str, ...]
     plain: tuple[str, ...]
     nested: dict[str, Any]
 
 
 @cache
 def _layout(descriptor: Any) -> _Layout:
-    nested = {
-        field.name: field.message_type
-        for field in descriptor.fields
-        if field.message_type and not field.message_type.GetOptions().map_entry
-    }
-    return _Layout(tuple(field.name for field in descriptor.fields if field.name not in nested), nested)
+    kinds = {field.name: field.message_type for field in descriptor.fields}
+    nested = {name: kind for name, kind in kinds.items() if kind and not kind.GetOptions().map_entry}
+    optional = tuple(
+        field.name for field in descriptor.fields if field.has_presence and field.name not in nested
+    )
+    return _Layout(optional, tuple(name for name in kinds if name not in (*nested, *optional)), nested)
 
 
 def _fields(descriptor: Any, source: object) -> dict[str, Any]:
     if isinstance(source, datetime):
         return _timestamp(source)
-    plain, nested = _layout(descriptor)
-    get = source.get if isinstance(source, dict) else source.__getattribute__
-    fields = {name: value for name in plain if (value := get(name)) is not None}
+    optional, plain, nested = _layout(descriptor)
+    get = source.get if isinstance(source, dict) else partial(getattr, source)
+    fields = {}
+    for name in optional:
+        if (value := get(name)) is not None:
+            fields[name] = value
+    for name in plain:
+        if value := get(name):
+            fields[name] = value
     for name, kind in nested.items():
         if value := get(name):
             fields[name] = (

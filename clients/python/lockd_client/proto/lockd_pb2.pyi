@@ -510,7 +510,7 @@ class FailResponse(_message.Message):
     def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., changed: bool = ..., message: _Optional[str] = ...) -> None: ...
 
 class ForceReleaseRequest(_message.Message):
-    __slots__ = ("request_id", "name", "run_id", "reason", "now", "user", "host")
+    __slots__ = ("request_id", "name", "run_id", "reason", "now", "user", "host", "expected_state")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
@@ -518,6 +518,7 @@ class ForceReleaseRequest(_message.Message):
     NOW_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_STATE_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     name: str
     run_id: int
@@ -525,7 +526,8 @@ class ForceReleaseRequest(_message.Message):
     now: bool
     user: str
     host: str
-    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[int] = ..., reason: _Optional[str] = ..., now: bool = ..., user: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
+    expected_state: str
+    def __init__(self, request_id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[int] = ..., reason: _Optional[str] = ..., now: bool = ..., user: _Optional[str] = ..., host: _Optional[str] = ..., expected_state: _Optional[str] = ...) -> None: ...
 
 class ForceReleaseResponse(_message.Message):
     __slots__ = ("run", "message")

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("name_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("slot", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("run_id", "name_key"),
+        sqlite_with_rowid=False,
     )
     op.create_index("lockd_claims_one_per_slot", "lockd_claims", ["name_key", "slot"], unique=True)
     op.create_table(
@@ -164,7 +165,7 @@ def upgrade() -> None:
         sa.Column("key_label", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("lockd_runs_by_guid", "lockd_runs", ["name_key", "guid_key", "id"])
+    op.create_index("lockd_runs_by_guid", "lockd_runs", ["guid_key", "name_key", "id"])
     op.create_index("lockd_runs_by_name", "lockd_runs", ["name_key", "started_at", "id"])
     op.create_index("lockd_runs_by_revision", "lockd_runs", ["revision"])
     op.create_index("lockd_runs_by_start", "lockd_runs", ["started_at", "id"])
