@@ -3,7 +3,7 @@
 import fcntl
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -150,6 +150,10 @@ class Database:
 
     def _drop_writing_connection(self) -> None:
         if self._writing:
+            if not self.is_shared:
+                # A closed SQLite connection keeps its lock for as long as any of its cursors lives.
+                with suppress(Exception):
+                    self._writing.connection.rollback()
             self._writing.invalidate()
             self._writing.close()
         self._writing = None
