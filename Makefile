@@ -23,7 +23,7 @@ demo: .venv/ready
 	@$(BIN)/python examples/demo.py
 
 bench: .venv/ready
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(PARTS)
 
 proto: .venv-codegen/ready
 	.venv-codegen/bin/python -m grpc_tools.protoc -Ilockd_client/proto=proto/lockd/v1 \

@@ -1,0 +1,58 @@
+"""What keeps leases alive under load. Speed itself is measured in bench/."""
+
+import asyncio
+import threading
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from lockd.engine import write_loop
+from lockd.engine.committer import Committer
+from lockd.rules.acquire import Acquire
+from lockd.rules.holder import Heartbeat
+from lockd.store.database import Database, parse_url
+from tests.harness.waiting import until
+
+
+def test_under_overload_new_work_is_refused_and_heartbeats_go_first(db):
+    database = Database.open(parse_url(db))
+
+    async def overload():
+        loop = write_loop.WriteLoop(Committer(database), lambda _: None)
+        await loop.submit(Acquire(request_id="held", name="held", guid="g"))
+        taken, answered = [], []
+        # The loop's next transaction waits here, as it would for a slow disk.
+        with gate:
+            with pytest.raises(write_loop.Overloaded):
+                for number in range(write_loop.BACKLOG + write_loop.BATCH_SIZE + 1):
+                    taken.append(loop.submit(Acquire(request_id=str(number), name=str(number), guid="g")))
+            heartbeat = loop.submit(Heartbeat(name="held", guid="g"))
+            for reply in (*taken, heartbeat):
+                reply.add_done_callback(answered.append)
+        assert {reply.answer for reply in await asyncio.gather(*taken)} == {"granted"}
+        await loop.stop()
+        return answered.index(heartbeat)
+
+    gate, writing = threading.Lock(), database.writing
+
+    def gated_writing():
+        with gate:
+            return writing()
+
+    database.writing = gated_writing
+    assert asyncio.run(overload()) <= write_loop.BATCH_SIZE
+    database.close()
+
+
+def test_many_leases_share_one_thread_and_one_connection(server, client, name):
+    with client.lease(name), ExitStack() as stack:
+        threads = set(threading.enumerate())
+        leases = [stack.enter_context(client.lease(f"{name}/{number}", ttl=10)) for number in range(300)]
+        silent = "SELECT count(*) FROM lockd_runs WHERE name LIKE :names AND heartbeat_at = started_at"
+        until(lambda: server.sql(silent, names=f"{name}/%") == [(0,)])
+        assert set(threading.enumerate()) <= threads
+        port = int(server.address.rpartition(":")[2])
+        assert sum(link.raddr[1:] == (port,) for link in psutil.Process().net_connections()) == 1
+        for lease in leases:
+            lease.check()
