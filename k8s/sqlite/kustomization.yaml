@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: lockd
-# The older field names are the ones that both Debian 12's kubectl and a current one read.
+# The older field names, since Debian 12's kubectl cannot read their successors.
 bases:
   - ../base
 resources:
