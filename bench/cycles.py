@@ -10,8 +10,8 @@ from bench.tools import lockd, postgres, report
 
 ROUNDS = 5
 CLIENTS = 64
-# A Python process that uses this much of a core cannot ask any faster.
-_SATURATED = 0.85
+# With this much of a core, the generator is at Python's limit or is taking CPU from the server.
+_SATURATED = 0.8
 
 
 @contextmanager
@@ -62,8 +62,10 @@ def main():
 
     for name in SYSTEMS:
         one, many = median(alone[name]), median(together[name])
-        bound = ", limited by the generator" * (many.generator_load > _SATURATED)
-        cpu = f"{many.server_microseconds:,.0f} us of server CPU, generator at {many.generator_load:.0%}"
+        bound = ", held back by the generator" * (many.generator_cores > _SATURATED)
+        cpu = (
+            f"{many.server_microseconds:,.0f} us of server CPU, generator on {many.generator_cores:.2f} cores"
+        )
         print(f"  {name}\n    {CLIENTS} clients: {many.per_second:,.0f} cycles a second, {cpu}{bound}")
         print(f"    one client: {one.median_ms:.2f} ms, {one.server_microseconds:,.0f} us of server CPU")
 

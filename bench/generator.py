@@ -2,8 +2,8 @@
 
 import multiprocessing
 import statistics
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import psutil
@@ -19,8 +19,7 @@ class Load(NamedTuple):
     per_second: float
     median_ms: float
     server_microseconds: float
-    # The share of one core that the busiest generator process used.
-    generator_load: float
+    generator_cores: float
 
 
 def lockd_holder(address):
@@ -47,13 +46,13 @@ def _generate(connect, address, names, ready, seconds, results):
             if started > begin:
                 took.append(time.perf_counter() - started)
 
-    threads = [threading.Thread(target=cycle, args=(name,)) for name in names]
-    for thread in threads:
-        thread.start()
-    time.sleep(max(0, begin - time.perf_counter()))
-    cpu = time.process_time()
-    for thread in threads:
-        thread.join()
+    with ThreadPoolExecutor(len(names)) as pool:
+        cycles = [pool.submit(cycle, name) for name in names]
+        time.sleep(max(0, begin - time.perf_counter()))
+        cpu = time.process_time()
+        for each in cycles:
+            # An error leaves no result, which fails the round.
+            each.result()
     results.put((took, (time.process_time() - cpu) / seconds))
 
 
@@ -76,7 +75,7 @@ def measure(connect, address, server_pids, clients, process_count=1, seconds=3):
     for worker in workers:
         worker.join()
     took = [each for one in times for each in one]
-    return Load(len(took) / seconds, 1000 * statistics.median(took), 1e6 * cpu / len(took), max(loads))
+    return Load(len(took) / seconds, 1000 * statistics.median(took), 1e6 * cpu / len(took), sum(loads))
 
 
 def _wait_and_work(connect, address, pipe):

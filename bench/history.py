@@ -1,7 +1,7 @@
 """The same calls with ten thousand runs in the history, and with a million."""
 
 import statistics
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 from bench.tools import lockd, milliseconds, report, scratch
@@ -73,13 +73,20 @@ PAGES = (
 )
 
 
+@contextmanager
+def overrun_check(server):
+    with closing(Database.open(parse_url(server.db), as_server=False)) as database:
+        committer = Committer(database)
+        yield lambda: committer.commit([])
+
+
 def get(url):
     assert fetch(url).status == 200
 
 
 def medians(call, servers, samples=_SAMPLES):
     times = [
-        [milliseconds(lambda s=server, n=number: call(s, f"dw/job{n % JOBS}")) for server in servers]
+        [milliseconds(lambda s=server, n=number: call(s, f"dw/job{n % (JOBS - 20)}")) for server in servers]
         for number in range(samples)
     ]
     return [statistics.median(column) for column in zip(*times, strict=True)]
@@ -91,10 +98,14 @@ def main():
         servers = [stack.enter_context(lockd(fill(f"sqlite:///{folder}/{size}.db", size))) for size in SIZES]
         for server in servers:
             for number in range(20):
-                server.client().acquire(f"dw/live{number}", guid="g")
+                server.client().acquire(f"dw/job{JOBS - 1 - number}", guid="g")
         for what, call in CALLS.items():
             small, large = medians(call, servers)
             report(f"{what}: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
+        # The live runs have limits, so a commit with no command is the continuous overrun check.
+        checkers = [stack.enter_context(overrun_check(server)) for server in servers]
+        small, large = medians(lambda check, _job: check(), checkers)
+        report(f"The overrun check: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
         for page in PAGES:
             [took] = medians(lambda server, _job, page=page: get(server.url + page), servers[-1:], 15)
             report(f"The page {page}", took, "ms", at_most=100)

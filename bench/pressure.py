@@ -125,9 +125,7 @@ def overload():
     with lockd() as server:
         capacity = measure(lockd_holder, server.address, [server.process.pid], 64).per_second
         holder, results = Holder(server, 500, 5), processes.Queue()
-        flooder = processes.Process(
-            target=flood, args=(server.address, 10.5 * capacity, results), daemon=True
-        )
+        flooder = processes.Process(target=flood, args=(server.address, 11 * capacity, results), daemon=True)
         flooder.start()
         memory = 0
         while results.empty():
@@ -135,12 +133,10 @@ def overload():
             time.sleep(0.1)
         sent, codes = results.get()
         flooder.kill()
-        report(
-            f"Overload for {FLOOD_SECONDS} s: offered, against {capacity:,.0f} cycles a second",
-            sent / FLOOD_SECONDS / capacity,
-            "times",
-            at_least=10,
-        )
+        answered = sum(codes.values())
+        what = f"Overload for {FLOOD_SECONDS} s: starts answered, against {capacity:,.0f} cycles a second"
+        report(what, answered / FLOOD_SECONDS / capacity, "times", at_least=10)
+        report("  still unanswered at the end", sent - answered)
         report("  granted a second", codes.pop(0, 0) / FLOOD_SECONDS)
         report("  refused a second, as UNAVAILABLE", codes.pop(14, 0) / FLOOD_SECONDS)
         report("  other answers", sum(codes.values()), at_most=0)

@@ -2,13 +2,15 @@
 
 import asyncio
 import threading
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack, closing
 
 import psutil
 import pytest
 
 from lockd.engine import write_loop
 from lockd.engine.committer import Committer
+from lockd.engine.engine import Engine
+from lockd.feeds import runner
 from lockd.rules.acquire import Acquire
 from lockd.rules.holder import Heartbeat
 from lockd.store.database import Database, parse_url
@@ -19,7 +21,7 @@ def test_under_overload_new_work_is_refused_and_heartbeats_go_first(db):
     database = Database.open(parse_url(db))
 
     async def overload():
-        loop = write_loop.WriteLoop(Committer(database), lambda _: None)
+        loop = write_loop.WriteLoop(Committer(database), lambda _: None, lambda: None)
         await loop.submit(Acquire(request_id="held", name="held", guid="g"))
         taken, answered = [], []
         # The loop's next transaction waits here, as it would for a slow disk.
@@ -56,3 +58,30 @@ def test_many_leases_share_one_thread_and_one_connection(server, client, name):
         assert sum(link.raddr[1:] == (port,) for link in psutil.Process().net_connections()) == 1
         for lease in leases:
             lease.check()
+
+
+def test_a_delivery_that_hangs_is_left_behind_and_made_again(db, monkeypatch):
+    monkeypatch.setattr(runner, "PATIENCE_SECONDS", 0.5)
+    thaw, delivered = threading.Event(), []
+
+    class HangsOnce(runner.Sink):
+        key, from_start, has_hung = "hangs-once", True, False
+
+        def deliver(self, events):
+            if events and not self.has_hung:
+                self.has_hung = True
+                thaw.wait()
+            delivered.extend(event.kind for event in events)
+            return len(events)
+
+    async def feed():
+        async with AsyncExitStack() as parts:
+            database = parts.enter_context(closing(Database.open(parse_url(db))))
+            engine = Engine(database, 60, 120)
+            parts.push_async_callback(engine.stop)
+            await engine.submit(Acquire(request_id="1", name="a", guid="g"))
+            await runner.start_all(engine, database, [HangsOnce()], parts)
+            return await asyncio.to_thread(until, lambda: list(delivered))
+
+    assert asyncio.run(feed()) == ["started"]
+    thaw.set()

@@ -109,9 +109,14 @@ def test_it_stops_rather_than_touch_a_row_that_it_did_not_write(warehouse, start
     assert sql(warehouse, "SELECT JOB_NAME FROM WC_SYSTEM_STATUS_D") == [("old",)]
 
 
-def test_a_name_that_the_character_set_lacks_holds_up_nothing(mariadb, start_server):
-    warehouse = mariadb.new_database()
-    old_table(warehouse, "CHARACTER SET latin1")
+@pytest.mark.parametrize("kind", ["mariadb", "postgresql"])
+def test_a_name_that_the_character_set_lacks_holds_up_nothing(request, kind, start_server):
+    if kind == "mariadb":
+        old_table(warehouse := request.getfixturevalue("mariadb").new_database(), "CHARACTER SET latin1")
+    else:
+        postgres = request.getfixturevalue("postgres")
+        postgres.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+        old_table(warehouse := postgres.url("latin"))
     client = start_server(None, "--status-db", warehouse).client()
     for name in ("야간", "é"):
         with client.lease(name, guid=name):

@@ -13,10 +13,10 @@ from lockd.rules.acquire import Acquire
 from lockd.rules.archive import Purge
 from lockd.rules.holder import Fail
 from lockd.store.database import Database, parse_url
-from lockd_client import Busy, LeaseLost
+from lockd_client import Busy, Client, LeaseLost
 from tests.harness.postgres import Postgres
 from tests.harness.proxy import Proxy
-from tests.harness.server import Server
+from tests.harness.server import Server, sql
 from tests.harness.shell import finish
 from tests.harness.waiting import until
 
@@ -99,6 +99,34 @@ def test_a_job_keeps_its_lease_when_its_replica_fails(postgres, start_server, sh
     assert [run.status for run in second.client().history()] == ["C"]
 
 
+@pytest.mark.parametrize("fault", ["frozen", "cut off from its database"])
+def test_a_waiter_keeps_its_turn_when_its_replica_fails(postgres, start_server, fault):
+    db = postgres.new_database()
+    with closing(Proxy(f"127.0.0.1:{postgres.port}")) as link, ThreadPoolExecutor() as pool:
+        first, second = start_server(db.replace(f"127.0.0.1:{postgres.port}", link.address)), start_server(db)
+        client = second.client(retry=30)
+        client.acquire("a", guid="holder")
+        waiter = pool.submit(Client(f"{first.address},{second.address}").acquire, "a", guid="waiter", wait=60)
+        until(lambda: any(each.run.heartbeat_at > each.run.requested_at for each in client.status().waiters))
+        if fault == "frozen":
+            first.process.send_signal(signal.SIGSTOP)
+        else:
+            link.silent = True
+        client.complete("a", guid="holder")
+        assert waiter.result().token
+
+
+def test_a_server_that_sees_its_database_go_back_holds_new_starts(db):
+    with closing(Database.open(parse_url(db))) as database:
+        committer = Committer(database, failover_hold_seconds=0)
+        committer.commit([Acquire(request_id="1", name="a", guid="g")])
+        for statement in ("DELETE FROM lockd_claims", "UPDATE lockd_clock SET revision = 0"):
+            sql(db, statement)
+        assert committer.commit([]).failure
+        refusal = committer.commit([Acquire(request_id="2", name="a", guid="h")]).replies[0]
+    assert (refusal.answer, "gone back in time" in refusal.message) == ("refused", True)
+
+
 def test_a_replica_that_froze_half_way_through_a_batch_is_evicted(postgres, start_server):
     server = start_server(postgres.new_database())
     with pytest.raises(psycopg.OperationalError), psycopg.connect(server.db) as frozen:
@@ -133,6 +161,7 @@ def test_a_database_restart_costs_no_lease(own_postgres, start_server):
 def test_with_a_synchronous_standby_no_acknowledged_grant_is_lost(own_postgres, start_server):
     primary, add_standby = own_postgres
     standby, url = add_standby(synchronous=True)
+    primary.execute("ALTER DATABASE db0 SET synchronous_commit = local")
     client = start_server(url, "--failover-hold", "0").client(retry=90)
     first = client.acquire("a", guid="g")
 
@@ -161,7 +190,7 @@ def test_after_a_failover_that_lost_commits_forgotten_holders_stop_first(
 ):
     primary, add_standby = own_postgres
     standby, url = add_standby()
-    server = start_server(url, "--failover-hold", "6", "--alert", webhook.url)
+    server = start_server(url, "--failover-hold", "10", "--alert", webhook.url)
     client, lockctl = server.client(retry=60), shell("lockctl", LOCKD_ADDR=server.address)
     kept = client.acquire("kept", guid="g")
     until(
@@ -172,7 +201,7 @@ def test_after_a_failover_that_lost_commits_forgotten_holders_stop_first(
     )
     standby.stop()
     forgotten = lockctl.start(
-        "run", "a", "--ttl", "6", "--", "sh", "-c", "while :; do echo old >> log; sleep .01; done"
+        "run", "a", "--ttl", "10", "--", "sh", "-c", "while :; do echo old >> log; sleep .01; done"
     )
     [lost] = until(lambda: client.status("a").runs)
     until((tmp_path / "log").exists)

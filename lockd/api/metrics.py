@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from lockd.engine.engine import Engine
+from lockd.engine.write_loop import Overloaded
 from lockd.store import reader
 from lockd.store.database import DatabaseError
 
@@ -56,7 +57,7 @@ async def render(engine: Engine) -> bytes:
         ),
     ]
     # The replica's own figures matter most when its database is away.
-    with suppress(DatabaseError, TimeoutError):
+    with suppress(DatabaseError, Overloaded, TimeoutError):
         metrics += await asyncio.wait_for(_stored(engine), _READ_SECONDS)
     registry = CollectorRegistry()
     registry.register(_Fixed(metrics))

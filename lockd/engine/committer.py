@@ -76,7 +76,9 @@ class Committer:
         except Exception as error:
             if len(commands) > 1 and not isinstance(error, OperationalError | InternalError | DatabaseError):
                 # The database is there, so one of the commands is at fault. It must fail alone.
-                return Committed([self.commit([command]).replies[0] for command in commands], changed=None)
+                alone = [self.commit([command]) for command in commands]
+                events = [event for each in alone for event in each.events]
+                return Committed([each.replies[0] for each in alone], changed=None, events=events)
             failure: Exception = error
             if isinstance(error, DBAPIError):
                 failure = DatabaseError(f"lockd cannot write to its database: {explain(error)}")
@@ -102,7 +104,9 @@ class Committer:
                 self._overrun_floor_seconds,
             )
             is_new_lineage = transaction.lineage != turn.counters.lineage
-            recovery.notice_lineage(turn, transaction.lineage, self._failover_hold_seconds)
+            recovery.notice_loss(
+                turn, transaction.lineage, transaction.went_back, self._failover_hold_seconds
+            )
             replies = batch.decide(turn, commands)
             if commands or turn.events or is_new_lineage or turn.ledger.can_expire():
                 transaction.save(turn)

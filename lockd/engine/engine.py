@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from lockd.engine.bell import Bell
 from lockd.engine.committer import Committed, Committer, wall_time
-from lockd.engine.write_loop import Totals, WriteLoop
+from lockd.engine.write_loop import Overloaded, Totals, WriteLoop
 from lockd.rules import jobs
 from lockd.rules.acquire import Acquire, Acquired, Answer
 from lockd.rules.archive import Export, Exported
@@ -37,13 +37,14 @@ from lockd.rules.records import Baseline, Success
 from lockd.rules.tables import ListTables, Tables
 from lockd.rules.turn import Command
 from lockd.store import details, keyed, reader
-from lockd.store.database import Database
+from lockd.store.database import Database, DatabaseError
 from lockd.store.rows import fetch_settings
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _ANY_EVENT = object()
+_MOST_READS = 500
 
 
 class Engine:
@@ -57,8 +58,11 @@ class Engine:
         self._bell = Bell()
         self._last_event: int | None = None
         self._stopping = False
+        self._reads = 0
         self._write_loop = WriteLoop(
-            Committer(database, overrun_floor_seconds, failover_hold_seconds), self._announce
+            Committer(database, overrun_floor_seconds, failover_hold_seconds),
+            self._announce,
+            self._wake_if_replica,
         )
 
     @property
@@ -94,6 +98,7 @@ class Engine:
         await self._write_loop.stop()
 
     def submit(self, command: Command[Result]) -> Awaitable[Result]:
+        self._require_progress()
         return self._write_loop.submit(command)
 
     def acquire(self, command: Acquire) -> Awaitable[Acquired]:
@@ -106,6 +111,7 @@ class Engine:
                 # Even when its turn comes, the waiter is only told to ask again. That next call is
                 # the proof that it is still alive.
                 await listener.wait(min(command.poll_seconds, command.wait_seconds))
+                self._require_progress()
             return acquired
 
     async def check(self, query: Check) -> Availability:
@@ -177,7 +183,13 @@ class Engine:
             with self._database.reading() as connection:
                 return query(connection, *args, **kwargs)
 
-        return await asyncio.to_thread(run)
+        if self._reads >= _MOST_READS:
+            raise Overloaded("lockd is overloaded with questions")
+        self._reads += 1
+        try:
+            return await asyncio.to_thread(run)
+        finally:
+            self._reads -= 1
 
     async def _poll(
         self,
@@ -191,7 +203,17 @@ class Engine:
             if is_news(found) or not seconds > 0 or self._stopping:
                 return found
             await listener.wait(seconds)
+            self._require_progress()
             return await look()
+
+    def _require_progress(self) -> None:
+        """A replica that is not committing sends its callers to the others, and keeps none waiting."""
+        if self._database.is_shared and self._write_loop.is_stalled:
+            raise DatabaseError(self._write_loop.trouble or "lockd's database is not answering")
+
+    def _wake_if_replica(self) -> None:
+        if self._database.is_shared:
+            self._bell.ring_all()
 
     def _announce(self, committed: Committed) -> None:
         if committed.changed is None:

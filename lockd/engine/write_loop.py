@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 # Well inside one step of the lease clock, so that the clock keeps up with real time.
 TICK_SECONDS = limits.CLOCK_STEP_SECONDS / 2
 BATCH_SIZE = 500
+# Short enough for a waiter to reach another replica before its turn lapses.
+STALL_SECONDS = 1.5
 STUCK_SECONDS = 3
 GIVE_UP_SECONDS = 10
 # Past these, commands are refused. New work should wait well under a client's time-out, or not at all.
@@ -40,16 +42,19 @@ class Totals:
 
 
 class WriteLoop:
-    def __init__(self, committer: Committer, on_commit: Callable[[Committed], None]) -> None:
+    def __init__(
+        self, committer: Committer, on_commit: Callable[[Committed], None], on_stall: Callable[[], None]
+    ) -> None:
         self._committer = committer
         self._on_commit = on_commit
+        self._on_stall = on_stall
         self._event_loop = asyncio.get_running_loop()
         self._urgent: deque[_Pending] = deque()
         self._ordinary: deque[_Pending] = deque()
         self._arrival = threading.Event()
         self._stopping = False
         self._failure: str | None = None
-        self._delivered_at = self._gave_up_at = time.monotonic()
+        self._delivered_at = self._succeeded_at = self._gave_up_at = time.monotonic()
         self.totals = Totals()
         self._thread = threading.Thread(target=self._run, name="write-loop", daemon=True)
         self._thread.start()
@@ -63,6 +68,10 @@ class WriteLoop:
     def trouble(self) -> str | None:
         stuck = time.monotonic() - self._delivered_at > STUCK_SECONDS
         return self._failure or ("lockd's database is not answering" if stuck else None)
+
+    @property
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self._succeeded_at > STALL_SECONDS
 
     def submit(self, command: Command[Reply]) -> asyncio.Future[Reply]:
         """Return the command's reply, which is ready only once it is committed."""
@@ -90,6 +99,8 @@ class WriteLoop:
         if time.monotonic() - max(self._delivered_at, self._gave_up_at) > GIVE_UP_SECONDS:
             self._gave_up_at = time.monotonic()
             self._committer.give_up_waiting()
+        if self.is_stalled:
+            self._on_stall()
         self._event_loop.call_later(TICK_SECONDS, self._tick)
 
     def _run(self) -> None:
@@ -108,6 +119,8 @@ class WriteLoop:
 
     def _deliver(self, futures: list[asyncio.Future[Any]], committed: Committed) -> None:
         self._delivered_at = time.monotonic()
+        if not committed.failure:
+            self._succeeded_at = self._delivered_at
         self.totals.events.update(event.kind for event in committed.events)
         # Listeners hear of the commit even if the caller has hung up.
         self._on_commit(committed)

@@ -1,7 +1,7 @@
 """Keeps WC_SYSTEM_STATUS_D up to date in a warehouse, for the dashboards that already read it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -23,6 +23,7 @@ from sqlalchemy.exc import DataError, DBAPIError
 from sqlalchemy.sql.elements import quoted_name
 
 from lockd.feeds.runner import FeedDown, Sink
+from lockd.rules import text
 from lockd.rules.model import Event, Run
 from lockd.store import reader, status_table
 from lockd.store.database import Database, explain
@@ -69,29 +70,35 @@ class Mirror(Sink):
         self._warehouse = status_table.open_engine(url)
         self._schema, self._zone, self._ids_below = schema, zone, ids_below
         self._table: Table | None = None
-        place = (url.get_backend_name(), url.username, url.host, url.port, url.database, schema)
+        options = text.params({name: str(value) for name, value in url.query.items()})
+        place = (options, url.get_backend_name(), url.username, url.host, url.port, url.database, schema)
         self.key = f"status-db-{hashlib.sha256(repr(place).encode()).hexdigest()[:8]}"
 
     def deliver(self, events: Sequence[Event]) -> int:
         events = events[:_EVENTS_AT_A_TIME]
+        run_ids = {event.run_id for event in events if event.run_id and event.status}
+        self._copy(run_ids, self.is_still_ours)
+        if not self.is_still_ours():
+            # The commit was so slow that a successor may have written the same rows beside it.
+            self._copy(run_ids, lambda: True)
+        return len(events)
+
+    def _copy(self, run_ids: set[int], may_commit: Callable[[], bool]) -> None:
         # The rows as they are now, so that a repeat or a late delivery can only write the truth again.
         with self._database.reading() as connection:
-            runs = reader.runs_by_id(
-                connection, {event.run_id for event in events if event.run_id and event.status}
-            )
+            runs = reader.runs_by_id(connection, run_ids)
         table, self._table = self._table, None
         try:
             table = table if table is not None else self._create_or_adopt()
             try:
-                self._write(table, runs, "utf-8")
-            except DataError:
+                self._write(table, runs, "utf-8", may_commit)
+            except (DataError, UnicodeError):
                 # One name that the warehouse's character set lacks must not stop every later row.
                 for run in runs:
-                    self._write_somehow(table, run)
+                    self._write_somehow(table, run, may_commit)
         except DBAPIError as error:
             raise FeedDown(f"cannot write WC_SYSTEM_STATUS_D: {explain(error)}") from None
         self._table = table
-        return len(events)
 
     def _create_or_adopt(self) -> Table:
         with self._warehouse.begin() as connection:
@@ -103,13 +110,15 @@ class Mirror(Sink):
                 raise FeedDown("WC_SYSTEM_STATUS_D there is a view. Is --status-db lockd's own database?")
             return _reflect(connection, name, self._schema)
 
-    def _write_somehow(self, table: Table, run: Run) -> None:
+    def _write_somehow(self, table: Table, run: Run, may_commit: Callable[[], bool]) -> None:
         try:
-            self._write(table, [run], "utf-8")
-        except DataError:
-            self._write(table, [run], "ascii")
+            self._write(table, [run], "utf-8", may_commit)
+        except (DataError, UnicodeError):
+            self._write(table, [run], "ascii", may_commit)
 
-    def _write(self, table: Table, runs: Sequence[Run], encoding: str) -> None:
+    def _write(
+        self, table: Table, runs: Sequence[Run], encoding: str, may_commit: Callable[[], bool]
+    ) -> None:
         if not runs:
             return
         by_id = {self._ids_below - run.id: run for run in runs}
@@ -126,7 +135,7 @@ class Mirror(Sink):
             connection.execute(
                 add, [self._row(table, job_id, run, encoding) for job_id, run in by_id.items()]
             )
-            if not self.is_still_ours():
+            if not may_commit():
                 raise FeedDown("another replica may have taken over")
 
     def _row(self, table: Table, job_id: int, run: Run, encoding: str) -> dict[str, object]:
@@ -172,10 +181,10 @@ def _reflect(connection: Connection, name: str, schema: str | None) -> Table:
 
 
 def _could_be(stored: str, sent: str) -> bool:
-    """The column may have cut or padded the text, or put ? for what it cannot hold."""
+    """The column may have cut or padded the text, or put something else for what it cannot hold."""
     stored = stored.rstrip()
     return (
         bool(stored)
         and len(stored) <= len(sent)
-        and all(kept in (ours, "?") for kept, ours in zip(stored, sent, strict=False))
+        and all(kept == ours or not ours.isascii() for kept, ours in zip(stored, sent, strict=False))
     )

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _SAVE_SECONDS = 0.2
 _BEAT_SECONDS = 2.0
 _TAKEOVER_SECONDS = 8.0
+PATIENCE_SECONDS = 60.0
 _FIRST_TRIES = 5
 _IDLE_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 15.0
@@ -53,6 +54,7 @@ class Runner:
         self._cursor = self._saved = 0
         self._beat, self._beat_seen_at = -1, 0.0
         self._tended_at = 0.0
+        self._patience_seconds = PATIENCE_SECONDS
         sink.is_still_ours = self._is_owner
 
     async def start(self, unconfigured: Sequence[str]) -> None:
@@ -61,14 +63,17 @@ class Runner:
         family = self._sink.key.rpartition("-")[0]
         replaces = [key for key in unconfigured if key.rpartition("-")[0] == family]
         for tries_left in reversed(range(_FIRST_TRIES)):
-            # A frozen replica fails the first writes, and is evicted by them.
-            with suppress(*[DatabaseError] * bool(tries_left)):
+            try:
                 await self._tend(replaces=replaces)
                 break
+            except DatabaseError:
+                # A frozen replica fails the first writes, and is evicted by them.
+                if not tries_left:
+                    raise
+                await asyncio.sleep(1)
         self._engine.on_event(self._news.set)
         self._tending = asyncio.create_task(self._keep_tending())
-        # A daemon, since a frozen receiver must not hold up a shutdown.
-        threading.Thread(target=self._keep_delivering, name=self._sink.key, daemon=True).start()
+        self._start_worker()
 
     async def stop(self) -> None:
         self._stopping.set()
@@ -76,9 +81,20 @@ class Runner:
         with suppress(DatabaseError, Overloaded, TimeoutError):
             await asyncio.wait_for(self._tend(leaving=True), 2)
 
+    def _start_worker(self) -> None:
+        self._progress_at = time.monotonic()
+        # A daemon, since a frozen receiver must not hold up a shutdown.
+        self._worker = threading.Thread(target=self._keep_delivering, name=self._sink.key, daemon=True)
+        self._worker.start()
+
     async def _keep_tending(self) -> None:
         while True:
             await asyncio.sleep(_SAVE_SECONDS)
+            if time.monotonic() - self._progress_at > self._patience_seconds:
+                # Not every driver has a time-out, and a thread cannot be stopped, so it is left behind.
+                log.warning("%s has stopped answering; trying again on a new connection", self._sink.key)
+                self._patience_seconds *= 2
+                self._start_worker()
             if self._cursor > self._saved or time.monotonic() - self._tended_at > _BEAT_SECONDS:
                 # The write loop logs whatever went wrong.
                 with suppress(Exception):
@@ -106,11 +122,13 @@ class Runner:
 
     def _is_owner(self) -> bool:
         # An owner that has been out of touch may have been replaced.
-        return self._owned and time.monotonic() - self._tended_at < _TAKEOVER_SECONDS
+        is_current = threading.current_thread() is self._worker
+        return is_current and self._owned and time.monotonic() - self._tended_at < _TAKEOVER_SECONDS
 
     def _keep_delivering(self) -> None:
         backoff, trouble = 0.0, None
-        while not self._stopping.wait(backoff):
+        while not self._stopping.wait(backoff) and threading.current_thread() is self._worker:
+            self._progress_at = time.monotonic()
             self._news.clear()
             try:
                 owned = self._is_owner()
@@ -135,6 +153,7 @@ class Runner:
         while events and self._is_owner() and not self._stopping.is_set():
             done = self._sink.deliver(events)
             self._cursor, events = events[done - 1].number, events[done:]
+            self._progress_at, self._patience_seconds = time.monotonic(), PATIENCE_SECONDS
         if not page.events:
             self._cursor = page.cursor
         return bool(page.events)

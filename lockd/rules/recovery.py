@@ -19,12 +19,15 @@ class Loss(NamedTuple):
     skip: int
 
 
-def notice_lineage(turn: Turn, lineage: str, hold_seconds: float) -> None:
+def notice_loss(turn: Turn, lineage: str, went_back: bool, hold_seconds: float) -> None:
     """`lineage` changes when a standby is promoted or the data is moved to another cluster."""
     known, turn.counters.lineage = turn.counters.lineage, lineage
-    # No hold at all is the admin's word that a standby is synchronous, and so has lost nothing.
+    # No hold at all is the admin's word that a standby is synchronous, which only proof overrules.
     if known and known != lineage and hold_seconds:
         recover(turn, Loss("The database has failed over", hold_seconds, limits.FAILOVER_SKIP))
+    elif went_back:
+        hold_seconds = hold_seconds or limits.SUPERVISED_TTL_SECONDS
+        recover(turn, Loss("The database has gone back in time", hold_seconds, limits.RESTORE_SKIP))
 
 
 def recover(turn: Turn, loss: Loss) -> None:
@@ -36,11 +39,13 @@ def recover(turn: Turn, loss: Loss) -> None:
     counters.last_token = max(counters.last_token + loss.skip, int(turn.wall.timestamp() * 1_000_000))
 
     reason = f"{loss.cause}, and may have forgotten leases whose holders are still at work"
-    until, clock_ends = turn.wall + timedelta(seconds=loss.hold_seconds), turn.clock + loss.hold_seconds
+    earlier = turn.ledger.settings.pauses.get((EVERY_NAME, True))
+    clock_ends = max(turn.clock + loss.hold_seconds, (earlier and earlier.clock_ends) or 0)
+    until = turn.wall + timedelta(seconds=clock_ends - turn.clock)
     hold = Pause("*", EVERY_NAME, True, reason, "lockd", turn.wall, until, clock_ends)
     turn.ledger.settings.pauses[EVERY_NAME, True] = hold
     turn.pause_changed(
-        "recovered", hold, f"{reason}. Nothing new starts for {format_duration(loss.hold_seconds)}"
+        "recovered", hold, f"{reason}. Nothing new starts for {format_duration(clock_ends - turn.clock)}"
     )
 
     for run in list(turn.ledger.runs.values()):

@@ -111,14 +111,14 @@ class Database:
                 yield connection
             self._connections.require_replicated()
         except (DBAPIError, self.writer.dialect.loaded_dbapi.Error) as error:
-            self._drop_writing_connection()
+            if postgresql.is_lock_timeout(error):
+                postgresql.evict_frozen_replica(connection)
+            else:
+                self._drop_writing_connection()
             # lockd.store.direct uses the driver itself, whose errors Core has not wrapped.
-            wrapped = (
+            raise (
                 error if isinstance(error, DBAPIError) else DBAPIError.instance(None, None, error, Exception)
-            )
-            assert isinstance(wrapped, DBAPIError)
-            postgresql.evict_frozen_replica(self.writer, wrapped)
-            raise wrapped from None
+            ) from None
         finally:
             if self._write_lock:
                 fcntl.flock(self._write_lock, fcntl.LOCK_UN)

@@ -34,9 +34,9 @@ WRITER_SETTINGS = (
     "SET enable_mergejoin = off",
     "SET jit = off",
     "SET plan_cache_mode = force_generic_plan",
-    # Stronger settings are left alone.
+    # Anything weaker would acknowledge a grant that a synchronous standby does not have.
     "SELECT set_config('synchronous_commit', 'on', false) "
-    "WHERE current_setting('synchronous_commit') = 'off'",
+    "WHERE current_setting('synchronous_commit') <> 'remote_apply'",
 )
 
 _MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
@@ -89,12 +89,15 @@ def lineage(connection: Connection) -> str:
     return str(connection.execute(_LINEAGE).scalar_one())
 
 
-def evict_frozen_replica(engine: Engine, error: DBAPIError) -> None:
-    """If the error is a wait for the clock row, end the session of a holder that has gone quiet."""
-    if isinstance(error.orig, psycopg.errors.LockNotAvailable):
-        with suppress(DBAPIError), engine.begin() as connection:
-            if connection.execute(_EVICT).all():
-                log.warning("a replica froze in the middle of a write, so its session was ended")
+def is_lock_timeout(error: BaseException) -> bool:
+    return isinstance(error, psycopg.errors.LockNotAvailable)
+
+
+def evict_frozen_replica(connection: Connection) -> None:
+    """End the session of a holder of the clock row that has gone quiet."""
+    with suppress(DBAPIError), connection.begin():
+        if connection.execute(_EVICT).all():
+            log.warning("a replica froze in the middle of a write, so its session was ended")
 
 
 class Connections:

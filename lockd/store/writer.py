@@ -14,7 +14,7 @@ from lockd.rules.ledger import Ledger
 from lockd.rules.model import Event, Job, Outcome, Pause, Run, State
 from lockd.rules.records import Record, Success, TableOrder, WorkTable
 from lockd.rules.turn import Counters, Needs, Past, Turn
-from lockd.store import keyed
+from lockd.store import keyed, postgresql
 from lockd.store.database import Database, DatabaseError
 from lockd.store.direct import Cursor, Row
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, params_text
@@ -52,6 +52,8 @@ class Transaction:
     # The runs that other replicas changed since this one last looked. None if anything may have changed.
     caught_up: list[Run] | None
     lineage: str
+    # The database has lost commits that this replica had seen.
+    went_back: bool
 
     def recall(self, needs: Needs) -> Past:
         past = Past(
@@ -137,16 +139,22 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._copy: _Copy | None = None
+        self._last_revision = 0
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         copy, self._copy = self._copy, None
         with self._database.writing() as connection:
-            is_fresh = copy is None
             # Before the lock, since loading many runs takes long enough to hold up the other replicas.
             copy = copy or _load(connection)
             cursor = Cursor(connection)
-            head = _Head.of(cursor.lock_row(clock, _CLOCK_COLUMNS))
+            try:
+                head = _Head.of(cursor.lock_row(clock, _CLOCK_COLUMNS))
+            except Exception as error:
+                if postgresql.is_lock_timeout(error):
+                    # Nothing has changed, and the connection is the same.
+                    self._copy = copy
+                raise
             caught_up = _catch_up(connection, copy, head)
             transaction = Transaction(
                 connection=connection,
@@ -155,12 +163,16 @@ class Writer:
                 counters=head.counters,
                 stored_clock=head.seconds,
                 revision=head.revision,
-                caught_up=None if is_fresh else caught_up,
+                caught_up=None if copy.is_fresh else caught_up,
                 # A failover breaks the connection, so it is always followed by a fresh copy.
-                lineage=self._database.lineage(connection) if is_fresh else head.counters.lineage,
+                lineage=self._database.lineage(connection) if copy.is_fresh else head.counters.lineage,
+                went_back=head.revision < self._last_revision,
             )
             yield transaction
-        self._copy = _Copy(copy.ledger, _Head(head.seconds, transaction.revision, head.counters))
+        self._copy = _Copy(
+            copy.ledger, _Head(head.seconds, transaction.revision, head.counters), is_fresh=False
+        )
+        self._last_revision = transaction.revision
 
 
 class _Head(NamedTuple):
@@ -179,6 +191,7 @@ class _Copy(NamedTuple):
     ledger: Ledger
     # The ledger is at least as new as this.
     head: _Head
+    is_fresh: bool = True
 
 
 def _load(connection: Connection) -> _Copy:
@@ -187,7 +200,7 @@ def _load(connection: Connection) -> _Copy:
 
 
 def _catch_up(connection: Connection, copy: _Copy, head: _Head) -> list[Run] | None:
-    ledger, known = copy
+    ledger, known = copy.ledger, copy.head
     if head.revision == known.revision:
         return []
     if head.revision < known.revision:

@@ -35,6 +35,7 @@ _KEEPALIVE = Configuration(
 )
 
 
+_CONNECT_SECONDS = 3
 _TIMED_OUT = Result(code=Status.DEADLINE_EXCEEDED.value, message="timed out")
 
 
@@ -101,7 +102,8 @@ class Session:
             async with channel.request(
                 route, Cardinality.STREAM_STREAM, SessionRequest, SessionResponse, metadata=metadata
             ) as stream:
-                await stream.send_request()
+                # A held call would otherwise wait its whole poll for a host that is gone.
+                await asyncio.wait_for(stream.send_request(), _CONNECT_SECONDS)
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._write(stream))
                     await self._read(stream)

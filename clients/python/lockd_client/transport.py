@@ -93,7 +93,8 @@ class Exchange:
         result: Result = self._session.conclude(self._pending, self.sent_at)
         if not result.code:
             return Reply(wire.RESPONSES[self._method].FromString(result.response), self.sent_at)
-        if answer := _ANSWERS.get(result.code):
+        answer = _ANSWERS.get(result.code)
+        if answer and answer is not NotPermitted:
             raise answer(result.message)
         self.trouble = result.message
         self._failures += 1
@@ -105,6 +106,9 @@ class Exchange:
                 self.try_seconds = min(1.5 * self.try_seconds, 30)
         if self._transport.preferred == self._index:
             self._transport.preferred = (self._index + 1) % endpoints
+        # While keys are being changed, one replica may know a key before another does.
+        if answer and self._failures >= endpoints:
+            raise answer(result.message)
         return None
 
     def pause(self) -> float:
