@@ -74,7 +74,14 @@ def test_it_fails_over_past_silent_and_failing_addresses(script, server, client,
     urls = f"{link.url}, {failing.url},{server.url}/\r"
     assert script("run", name, "--", "echo", "ran", env={"LOCKD_URL": urls}).stdout == "ran\n"
     assert [run.status for run in client.history(name)] == ["C"]
-    assert len(failing.authorizations) == 1, "it should stay with the address that answered"
+    assert failing.authorizations
+
+
+def test_it_stays_with_the_address_that_answered(script, impostor):
+    failing, working = impostor("error=UNAVAILABLE\n", 503), impostor(GRANT)
+    script("run", "n", "--", "true", env={"LOCKD_URL": f"{failing.url},{working.url}"})
+    # A time-out on a loaded machine adds one to both.
+    assert 0 < len(failing.authorizations) < len(working.authorizations)
 
 
 def test_a_lost_reply_is_retried_as_the_same_request(script, server, client, link, name):
@@ -136,7 +143,7 @@ def test_leftovers_can_be_stopped(script, client, name):
     assert last_run(client, name).status == "C"
 
 
-def test_a_reply_that_is_not_lockds_fails_closed(script, impostor):
+def test_a_reply_that_is_not_lockds_fails_closed(script, impostor, start_server, certificate):
     page = impostor("<html>Please sign in</html>")
     run = ["run", "n", "--", "echo", "unguarded"]
     # They all run at once, since each retries for ten seconds.
@@ -151,6 +158,13 @@ def test_a_reply_that_is_not_lockds_fails_closed(script, impostor):
             (impostor(GRANT.replace("=60", "=x[$(touch evaluated)]")), run),
         ]
     ]
+    secure = start_server(None, "--tls-cert", certificate.cert, "--tls-key", certificate.key)
+    mistakes = {
+        hint: script.start("check", "n", env={"LOCKD_URL": url})
+        for hint, url in [("LOCKD_CA_FILE", secure.url), ("need https", secure.url.replace("https", "http"))]
+    }
+    for hint, attempt in mistakes.items():
+        assert hint in finish(attempt, 69).stderr
     for attempt in attempts:
         refused = finish(attempt, 69)
         assert refused.stdout == "" and "not from lockd" in refused.stderr
@@ -172,7 +186,6 @@ def test_tls_and_keys(shell, start_server, certificate, tmp_path):
     tls = ("--tls-cert", certificate.cert, "--tls-key", certificate.key)
     server = start_server(None, "--keys", tmp_path / "keys.jsonl", *tls)
     script = shell(*script_under("dash"), LOCKD_URL=server.url, LOCKD_CA_FILE=certificate.cert)
-    distrustful = script.start("check", "n", env={"LOCKD_CA_FILE": "", "LOCKD_API_KEY": key})
 
     (tmp_path / "key").write_text(f"\ufeff{key}\r\n")
     script("run", "n", "--", "true", env={"LOCKD_API_KEY_FILE": "key"})
@@ -181,7 +194,6 @@ def test_tls_and_keys(shell, start_server, certificate, tmp_path):
     script("force-release", "n", "--run", "1", "--reason", "r", env={"LOCKD_API_KEY": key}, exits=77)
     assert "cannot read" in script("check", "n", env={"LOCKD_API_KEY_FILE": "missing"}, exits=2).stderr
     assert "one line" in script("check", "n", env={"LOCKD_API_KEY": f"{key}\nverbose"}, exits=2).stderr
-    assert "certificate" in finish(distrustful, 69).stderr
 
 
 @pytest.mark.parametrize("interpreter", SHELLS)
@@ -236,3 +248,7 @@ def test_awkward_logs_and_parameters(shell, server, client, tmp_path, name, inte
     detail = client.run(last_run(client, name).id)
     assert (detail.run.rows, detail.run.errors) == (9, 50_002)
     assert detail.error_log.startswith('\\"\n' * 10_000) and detail.run.params["LONG"].startswith("가" * 1000)
+
+
+def test_a_command_without_its_dashes_is_explained(script):
+    assert "goes after `--`" in script("run", "n", "./load.sh", exits=2).stderr

@@ -306,7 +306,11 @@ call() {
         [ $_tries -eq $_url_count ] || nap 200
     done
     _message="cannot use lockd at ${_urls% }: $_message"
-    [ "$_curl_status" -ne 7 ] || _message="$_message${_NL}Is lockd running? LOCKD_URL says where to find it."
+    case $_curl_status in
+    7) _message="$_message${_NL}Is lockd running? LOCKD_URL says where to find it." ;;
+    1 | 35 | 52 | 56 | 92) _message="$_message${_NL}Is that lockd's HTTP port, and does it need https:// or http://?" ;;
+    60 | 77) _message="$_message${_NL}LOCKD_CA_FILE names the PEM certificates to trust." ;;
+    esac
     return $_UNREACHABLE
 }
 
@@ -362,6 +366,7 @@ parse_arguments() {
 }
 
 take_operand() {
+    [ "$_verb${_operand+ again}" != 'run again' ] || misuse "unexpected argument '$1'. The command goes after \`--\`"
     [ -z "${_operand+given}" ] || misuse "unexpected argument '$1'"
     _operand=$1
 }
