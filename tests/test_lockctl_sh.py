@@ -192,19 +192,20 @@ def test_tls_and_keys(shell, start_server, certificate, tmp_path):
     assert last_run(server.client(api_key=key, ca_file=certificate.cert), "n").key_label == "agents"
     script("check", "n", exits=77)
     script("force-release", "n", "--run", "1", "--reason", "r", env={"LOCKD_API_KEY": key}, exits=77)
-    assert "cannot read" in script("check", "n", env={"LOCKD_API_KEY_FILE": "missing"}, exits=2).stderr
+    misplaced = script("check", "n", env={"LOCKD_API_KEY_FILE": key}, exits=2).stderr
+    assert "cannot read" in misplaced and key not in misplaced
     assert "one line" in script("check", "n", env={"LOCKD_API_KEY": f"{key}\nverbose"}, exits=2).stderr
 
 
 @pytest.mark.parametrize("interpreter", SHELLS)
-def test_the_key_is_in_no_argument_list(shell, impostor, tmp_path, interpreter):
+def test_the_key_is_in_no_argument_list_or_trace(shell, impostor, tmp_path, interpreter):
     web, key = impostor(GRANT), f"lockd_{os.urandom(8).hex()}"
     spy = tmp_path / "curl"
     spy.write_text(f'#!/bin/sh\nps -A -ww -o args >>seen\nexec {shutil.which("curl")} "$@"\n')
     spy.chmod(0o755)
     env = {"LOCKD_URL": web.url, "LOCKD_API_KEY": key, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    shell(*script_under(interpreter), **env)("run", "n", "--", "true")
-    seen = (tmp_path / "seen").read_text(errors="replace")
+    traced = shell(*script_under(interpreter)[:-1], "-x", SCRIPT, **env)("run", "n", "--", "true")
+    seen = (tmp_path / "seen").read_text(errors="replace") + traced.stderr
     is_shown, spied_on_curl = key in seen, f"{web.url}/v1/Acquire" in seen
     assert spied_on_curl and not is_shown
     assert set(web.authorizations) == {f"Bearer {key}"}

@@ -7,6 +7,8 @@
 # - Variables start with "_": sh has no local ones, and a plain `name` would overwrite one that the
 #   caller has exported for its command.
 
+# A trace would write the API key to the job's log.
+set +x
 set -fu
 
 _USAGE=2 _REJECTED=65 _UNREACHABLE=69 _ALREADY_DONE=73 _BUSY=75 _LOST=76 _NOT_PERMITTED=77
@@ -144,7 +146,8 @@ read_key() {
     trim "${LOCKD_API_KEY-}" && _key=$_text
     trim "${LOCKD_API_KEY_FILE-}"
     if [ -z "$_key" ] && [ -n "$_text" ]; then
-        _key=$(cat -- "$_text" 2>&1) || die $_USAGE "cannot read LOCKD_API_KEY_FILE $_text: ${_key##*: }"
+        # The path is not repeated, since it may be the key itself, put in the wrong variable.
+        _key=$(cat -- "$_text" 2>&1) || die $_USAGE "cannot read the file that LOCKD_API_KEY_FILE names: ${_key##*: }"
         trim "${_key#"$(printf '\357\273\277')"}" && _key=$_text
         [ -n "$_key" ] || die $_USAGE "the file that LOCKD_API_KEY_FILE names is empty"
     fi
@@ -258,16 +261,22 @@ is_answer_to() {
     esac
 }
 
+# The key must reach neither a temporary file, as a here-document may, nor the arguments of a program.
+# With no PATH only a built-in can run, and a ksh that lacks printf has print.
+print_request() {
+    # shellcheck disable=SC2123 # This runs in a pipeline's own process.
+    PATH=/dev/null
+    printf '%s\n' "$_connection$_request" || print -r -- "$_connection$_request"
+} 2>/dev/null
+
 # try METHOD SECONDS. Sends _request to the first address. Returns an exit code, explained in _message.
 try() {
     _curl_status=0
     # -q must come first, or curl reads ~/.curlrc.
     _reply=$(
-        exec curl -q --silent --show-error --globoff --noproxy '*' --max-time "$2" \
+        print_request | exec curl -q --silent --show-error --globoff --noproxy '*' --max-time "$2" \
             --header 'Accept: text/plain' --header 'Expect:' --write-out '\nhttp_status=%{http_code}' \
-            --config - --url "${_urls%% *}/v1/$1" 2>&1 <<END
-$_connection$_request
-END
+            --config - --url "${_urls%% *}/v1/$1" 2>&1
     ) || _curl_status=$?
     parse_reply
     if [ $_curl_status -ne 0 ]; then
