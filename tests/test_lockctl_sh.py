@@ -143,6 +143,13 @@ def test_leftovers_can_be_stopped(script, client, name):
     assert last_run(client, name).status == "C"
 
 
+def test_a_run_finds_the_processes_of_a_run_inside_it(script, name):
+    # The job kills the inner script, so only the outer one is left to stop the sleep.
+    inner = [*script_under("dash"), "run", f"{name}/inner", "--", "sh", "-c", "sleep 120 & kill -9 $PPID"]
+    stopped = script("run", name, "--leftovers", "stop", "--", *inner, exits=137)
+    assert "stopping what it left running" in stopped.stderr
+
+
 def test_a_reply_that_is_not_lockds_fails_closed(script, impostor, start_server, certificate):
     page = impostor("<html>Please sign in</html>")
     run = ["run", "n", "--", "echo", "unguarded"]

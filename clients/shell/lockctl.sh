@@ -598,7 +598,7 @@ family_of() {
 job_processes() (
     [ -n "$_job_ended" ] || family_of "$_job"
     set +f
-    printf '%s\n' /proc/[0-9]*/environ | xargs grep -ls "LOCKD_JOB_MARK=$_id" | cut -d / -f 3
+    printf '%s\n' /proc/[0-9]*/environ | xargs grep -ls "LOCKD_JOB_MARK=[[:graph:]]*$_id" | cut -d / -f 3
 )
 
 # signal_all SIGNAL PIDS
@@ -638,7 +638,8 @@ export_run() {
         done
     fi
     export LOCKD_NAME="$_run_name" LOCKD_GUID="$_run_guid" LOCKD_RUN_ID="$_run_id" LOCKD_TOKEN="$_run_token"
-    export LOCKD_JOB_MARK="$_id"
+    # An enclosing run's mark stays, so that it finds these processes too.
+    export LOCKD_JOB_MARK="${LOCKD_JOB_MARK:+$LOCKD_JOB_MARK:}$_id"
     _separators=$IFS IFS=$_NL
     for _line in $_variables; do
         case ${_line%%=*} in *[!A-Za-z0-9_]*) continue ;; esac
