@@ -1,6 +1,7 @@
 """What only `lockctl.sh` has to get right. tests/test_cli_contract.py has what it shares with `lockctl`."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -41,6 +42,7 @@ def impostor():
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body, status = self.server.reply
                 self.server.authorizations.append(self.headers.get("Authorization"))
                 self.send_response(status)
                 self.end_headers()
@@ -53,6 +55,7 @@ def impostor():
 
         web = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         web.url, web.authorizations = f"http://127.0.0.1:{web.server_port}", []
+        web.reply = (body, status)
         threading.Thread(target=web.serve_forever, args=(0.02,), daemon=True).start()
         started.append(web)
         return web
@@ -105,6 +108,31 @@ def test_the_job_runs_on_through_an_outage_and_keeps_the_name(script, client, li
     (script.folder / "release").touch()
     assert "held on expiry" in finish(wrapper).stderr
     assert last_run(client, name).status == "C"
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "warning"),
+    [("UNAUTHENTICATED", 401, "are refused"), ("UNAVAILABLE", 503, "have failed for a whole TTL")],
+)
+def test_failing_heartbeats_get_one_warning(script, impostor, error, status, warning):
+    web = impostor(GRANT.replace("=60", "=1"))
+    wrapper = script.start("run", "n", "--", "sh", "-c", UNTIL_RELEASED, env={"LOCKD_URL": web.url})
+    until((script.folder / "started").exists)
+    web.reply = (f"error={error}\nmessage=the cause\n", status)
+    assert re.search(f"{warning}.*the cause", wrapper.stderr.readline())
+    heard = len(web.authorizations)
+    until(lambda: len(web.authorizations) > heard)
+    web.reply = (GRANT, 200)
+    (script.folder / "release").touch()
+    assert wrapper.stderr.read() == ""
+    finish(wrapper)
+
+
+@pytest.mark.parametrize("interpreter", SHELLS)
+def test_a_job_is_awaited_with_stderr_closed(shell, impostor, interpreter):
+    script = shell("sh", "-c", 'exec "$@" 2>&-', "sh", *script_under(interpreter))
+    job = ["sh", "-c", "sleep 0.1; echo ran; exit 3"]
+    assert script("run", "n", "--", *job, env={"LOCKD_URL": impostor(GRANT).url}, exits=3).stdout == "ran\n"
 
 
 def test_rejects_fail_a_run_whose_end_lockd_never_hears_of(script, link, name):

@@ -674,10 +674,21 @@ tick() {
     [ $_silent_ms -ge $((_ttl < 75 ? _ttl * 200 : 15000)) ] || return 0
     _silent_ms=0 _request=$_credentials
     [ -z "$_listed" ] || [ "$(date +%s)" -lt "$_flag_at" ] || field leftovers "$_listed"
-    # No answer is no news: the lease is held through any outage.
     call Heartbeat 0
-    [ $? -ne $_LOST ] || _stop_reason=${_message:-lockd gave no reason}
+    case $? in
+    0) _renewed_at=$(date +%s) _warned='' ;;
+    "$_LOST") _stop_reason=${_message:-lockd gave no reason} ;;
+    # No answer is no news: the lease is held through any outage.
+    "$_UNREACHABLE") [ $(($(date +%s) - ${_renewed_at:-0})) -lt "$_ttl" ] || warn_of_heartbeats "have failed for a whole TTL" ;;
+    *) warn_of_heartbeats "are refused" ;;
+    esac
     _lost=${_lost:-$_stop_reason}
+}
+
+warn_of_heartbeats() {
+    [ -n "$_warned" ] ||
+        say "warning: heartbeats for $_name $1. The command runs on, and its lease goes stale: $_message" 2>&7
+    _warned=1
 }
 
 # Sets _exit_code, unless the lease is lost first. It polls, because bash can lose the code and then
@@ -820,7 +831,7 @@ verb_run() {
     field supervised true
     [ "$_on_expiry" != release ] || say "a shell cannot promise to stop a process tree, so the lease is held on expiry"
     field on_expiry hold
-    _restorable='' _job_ended='' _listed='' _log_before='' _ticks=0 _silent_ms=0
+    _restorable='' _job_ended='' _listed='' _log_before='' _warned='' _ticks=0 _silent_ms=0
     find_restorable_signals
     obtain
     [ "$_answer" = granted ] || die 0 "$_message"
@@ -835,10 +846,15 @@ verb_run() {
 
     ! given --error-log || _log_before=$(fingerprint_log)
     start_job "$@"
-    # Keeps the shell's own "Terminated" and "Killed" off stderr.
-    await_job 2>/dev/null
-    [ -n "$_lost" ] || await_leftovers
-    [ -z "$_lost" ] || stop_job
+    _renewed_at=$(date +%s)
+    # stderr is shut off at times, to hide the shell's own "Terminated" and "Killed", so warnings
+    # travel on descriptor 7.
+    (true 7>&2) || exec 2>/dev/null
+    {
+        await_job 2>/dev/null
+        [ -n "$_lost" ] || await_leftovers
+        [ -z "$_lost" ] || stop_job
+    } 7>&2
     _job=''
     finish_run
 }
