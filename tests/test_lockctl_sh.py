@@ -157,6 +157,20 @@ def test_a_signal_that_kills_the_job_as_it_reaches_the_script(shell, server, cli
     assert [run.exit_code - 128 for run in client.history(name)] == numbers[::-1]
 
 
+def test_a_job_that_may_not_be_signalled_keeps_its_lease(shell, server, client, name):
+    # Only root could start another user's process, so an exported function makes kill refuse instead.
+    refusing = {"BASH_FUNC_kill%%": "() { return 1; }"}
+    script = shell(*script_under("bash"), LOCKD_URL=server.url, **refusing)
+    wrapper = script.start("run", name, "--ttl", "2", "--", "sh", "-c", UNTIL_RELEASED)
+    until((script.folder / "started").exists)
+    wrapper.terminate()
+    signalled_at = last_run(client, name).heartbeat_at
+    until(lambda: last_run(client, name).heartbeat_at > signalled_at)
+    assert last_run(client, name).status == "R"
+    (script.folder / "release").touch()
+    finish(wrapper)
+
+
 def test_leftovers_are_flagged_after_a_ttl(script, client, name):
     wrapper = script.start("run", name, "--ttl", "1", "--", "sh", "-c", f"({UNTIL_RELEASED}) & echo $!")
     assert wrapper.stdout.readline().strip() in until(lambda: last_run(client, name).leftovers)

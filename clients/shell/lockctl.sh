@@ -601,15 +601,23 @@ job_processes() (
     printf '%s\n' /proc/[0-9]*/environ | xargs grep -ls "LOCKD_JOB_MARK=[[:graph:]]*$_id" | cut -d / -f 3
 )
 
+# `kill -0` also fails for a process that we may not signal, such as one under sudo or su. Where /proc
+# is missing or hides other users, only kill's complaint tells the two apart.
+exists() {
+    if kill -0 "$1" 2>/dev/null || [ -d "/proc/$1" ]; then return 0; fi
+    case $(LC_ALL=C && kill -0 "$1" 2>&1) in *[Pp]ermi*) return 0 ;; *) return 1 ;; esac
+}
+
 # signal_all SIGNAL PIDS
 signal_all() { for _pid in $2; do kill -s "$1" "$_pid" 2>/dev/null; done; }
 
-# Prints those of the processes $1 that still run. `kill -0` would count zombies too.
+# Prints those of the processes $1 that still run. A zombie exists, but does not run.
 living() {
     ps -A -o pid= -o stat= 2>/dev/null | _pids=$1 awk '
         BEGIN { for (n = split(ENVIRON["_pids"], pids); n > 0; n--) wanted[pids[n]] }
-        $1 in wanted && $2 !~ /^Z/ { print $1 }
-        END { if (NR == 0) for (pid in wanted) if (!system("kill -0 " pid " 2>/dev/null")) print pid }'
+        $2 ~ /^Z/ { delete wanted[$1] }
+        END { for (pid in wanted) print pid }' |
+        while read -r _pid; do ! exists "$_pid" || echo "$_pid"; done
 }
 
 pass_signal_on() {
@@ -694,7 +702,7 @@ warn_of_heartbeats() {
 # Sets _exit_code, unless the lease is lost first. It polls, because bash can lose the code and then
 # hang if a signal interrupts `wait` just as the job dies, which is what Ctrl-C does.
 await_job() {
-    while kill -0 "$_job"; do
+    while exists "$_job"; do
         [ -z "$_lost" ] || return 0
         tick
     done
