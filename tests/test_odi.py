@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from lockd.api import keys
+from tests import test_lockctl_sh
 from tests.conftest import require
 from tests.harness.proxy import Proxy
 from tests.harness.shell import finish
@@ -23,6 +24,8 @@ print("PLAN_STATE\\n----------")
 for (state,) in sqlite3.connect(sys.argv[1]).execute(sys.stdin.read()):
     print(f" {state}  ")
 """
+
+impostor = test_lockctl_sh.impostor
 
 
 @pytest.fixture(scope="session")
@@ -247,6 +250,21 @@ def test_keys_and_tls(site, start_server, certificate, tmp_path, name):
     site.configure(*common, trust, "api_key_file = other.key")
     with fails("may not end run 1 of dw/LP_NIGHTLY"):
         plan("LP_SWEEP")
+
+
+def test_a_key_goes_in_the_clear_only_to_loopback_or_when_told(site, impostor):
+    web, plan = impostor("answer=granted\nrun.token=5\n"), site.start("LP_NIGHTLY")
+    (site.home / "odi.key").write_text("k")
+    # This is 127.0.0.1 to Java, but not to the steps, so the test sends nothing off the machine.
+    far, key = f"url = http://2130706433:{web.server_port}", "api_key_file = odi.key"
+    site.configure(far, key)
+    with fails("in the clear.*insecure_no_tls"):
+        plan("LP_START")
+    assert web.authorizations == []
+    for lines in ([far, key, "insecure_no_tls = true"], [f"url = {web.url}", key]):
+        site.configure(*lines)
+        plan("LP_START")
+    assert web.authorizations == ["Bearer k"] * 2
 
 
 def test_variables_never_fail_a_start(site, client, name):

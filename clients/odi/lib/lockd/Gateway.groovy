@@ -22,6 +22,8 @@ class Gateway {
     private static final int CONNECT_MILLIS = 3000
     private static final int READ_MILLIS = (POLL_SECONDS + 5) * 1000
     private static final long RETRY_PAUSE_MILLIS = 500
+    private static final String PRIVATE_URL =
+        '(?i)https://.*|http://(localhost|127(\\.\\d{1,3}){3}|\\[::1\\])([:/].*)?'
 
     private final List<String> urls = []
     private final String apiKey
@@ -41,6 +43,13 @@ class Gateway {
         apiKey = settings.contents('api_key_file')?.trim()
         if (apiKey != null && !(apiKey ==~ '[!-~]+')) {
             throw new LockdException('api_key_file must hold the one line that `lockd keys add` printed')
+        }
+        boolean waived = settings.flag('insecure_no_tls')
+        for (String url : urls) {
+            if (apiKey != null && !waived && !(url ==~ PRIVATE_URL)) {
+                throw new LockdException("will not send the API key in the clear to ${url}. " +
+                    'Use https, or put insecure_no_tls = true in lockd.conf')
+            }
         }
         String certificates = settings.contents('ca_file')
         trust = certificates == null ? null : trusting(certificates)

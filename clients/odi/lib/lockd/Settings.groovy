@@ -4,8 +4,8 @@ package lockd
 class Settings {
     private static final List<String> OF_PLAN = ['name', 'wait', 'ttl', 'on_expiry', 'write', 'read']
     private static final List<String> OF_SITE =
-        ['url', 'api_key_file', 'ca_file', 'retry_seconds', 'prefix', 'scope', 'first_attempt',
-         'wait', 'ttl', 'on_expiry']
+        ['url', 'api_key_file', 'ca_file', 'insecure_no_tls', 'retry_seconds', 'prefix', 'scope',
+         'first_attempt', 'wait', 'ttl', 'on_expiry']
 
     private final File file
     private final Map<String, String> site = [:]
@@ -39,6 +39,14 @@ class Settings {
             throw new LockdException("$key in $file must be a whole number, not '$typed'")
         }
         typed.toInteger()
+    }
+
+    boolean flag(String key) {
+        String typed = value(key) ?: 'false'
+        if (!(typed ==~ /(?i)true|false/)) {
+            throw new LockdException("$key in $file must be true or false, not '$typed'")
+        }
+        typed.equalsIgnoreCase('true')
     }
 
     /** The text of the file that a setting names, which may be relative to lockd.conf. */
