@@ -115,8 +115,12 @@ def test_a_plan_that_lost_its_lease_can_neither_write_nor_complete(site, client,
     assert story() == [(1, "force_released")]
 
 
-def test_a_restart_may_begin_at_the_last_step(site, name, story):
-    plan = site.start(name)
+def test_a_restart_may_begin_at_the_last_step(site, server, impostor, name, story):
+    site.configure(f"url = {impostor('<html>Please sign in</html>').url}, {server.url}", "retry_seconds = 0")
+    never_started, plan = site.start(name), site.start(name)
+    never_started.restart()
+    with fails("has no run"):
+        never_started("LP_COMPLETE")
     plan("LP_START")
     for _ in range(2):
         plan.restart()

@@ -140,8 +140,7 @@ class Steps {
 
     /** The GUID's newest run, if it is among the name's last thousand. */
     private Map lastRun(Map run) {
-        // An empty history has no field to prove it by. Complete has the last word anyway.
-        Map reply = gateway.call('History', [name: run.name, page_size: 1000], null)
+        Map reply = gateway.call('History', [name: run.name, page_size: 1000], 'runs.0.id', true)
         runsIn(reply).find { it.guid.equalsIgnoreCase(run.guid) }
     }
 
