@@ -108,6 +108,14 @@ def test_overrunning_step_and_lagging_feed_need_attention(start_server):
     assert "alert-2" not in attention
 
 
+def test_a_steps_name_cannot_make_it_late(server, client, name):
+    client.acquire(name, guid="g")
+    client.work(name, guid="g").start_step("f[a,true]")
+    page = get(server, "/", prefix=name)
+    assert "f[a,true]" in section(page, "running")
+    assert "Nothing needs attention" in page.text
+
+
 def test_long_lists_are_cut_and_say_so(server, client, name):
     for number in range(43):
         client.acquire(f"{name}/{number}", guid="g")

@@ -21,6 +21,7 @@ DAY = timedelta(days=1)
 _RUNNING_SHOWN = 40
 _OTHERS_SHOWN = 15
 _RIVALS_LOADED = 300
+_SUSPECTS_LOADED = 300
 _RUNS_SEARCHED = 5000
 _LANES = 16
 _SPANS_PER_LANE = 300
@@ -29,9 +30,9 @@ _LONGEST_FAILED_RUN = timedelta(days=31)
 
 _IS_RUNNING = (runs.c.status == Letter.RUNNING.value) & (runs.c.state == State.RUNNING.value)
 _IS_WAITING = runs.c.status.is_(None)
-# An open step is stored as a JSON array that ends with its `overrun` flag.
-_IS_LATE = runs.c.overrun | cast(runs.c.open_steps, Text).like("%,true]%")
-_IS_TROUBLED = runs.c.stale | _IS_LATE | runs.c.leftovers.is_not(None)
+_IS_FLAGGED = runs.c.stale | runs.c.overrun | runs.c.leftovers.is_not(None)
+# An open step is stored as a JSON array that ends with its `overrun` flag, but its name can match too.
+_MAY_HAVE_LATE_STEP = cast(runs.c.open_steps, Text).like("%,true]%")
 # Said as what it is not, so that SQLite walks one name's runs rather than every name's complete ones.
 _HAS_FINISHED = runs.c.status.not_in([Letter.RUNNING.value, Letter.ABORTED.value])
 _SPANS = select(runs.c.id, runs.c.status, runs.c.started_at, runs.c.ended_at)
@@ -83,7 +84,8 @@ def live(connection: Connection, status: Status, now: datetime) -> Live:
     scope = _visible(status.access)
     if status.name_key is not None:
         scope &= runs.c.id.in_(select(claims.c.run_id).where(claims.c.name_key == status.name_key))
-    counts = select(func.count(), func.count().filter(_IS_TROUBLED)).where(scope, _IS_RUNNING)
+    is_troubled = _troubled(connection, scope)
+    counts = select(func.count(), func.count().filter(is_troubled)).where(scope, _IS_RUNNING)
     running, troubled = connection.execute(counts).one()
     waiting = connection.execute(select(func.count()).where(scope, _IS_WAITING)).scalar_one()
 
@@ -100,7 +102,7 @@ def live(connection: Connection, status: Status, now: datetime) -> Live:
     snapshot = status.answer(ledger, now)
     return Live(
         running=first(running, _IS_RUNNING, _RUNNING_SHOWN),
-        troubled=first(troubled, _IS_RUNNING & _IS_TROUBLED, _OTHERS_SHOWN, runs.c.stale.desc()),
+        troubled=first(troubled, _IS_RUNNING & is_troubled, _OTHERS_SHOWN, runs.c.stale.desc()),
         waiters=Capped([waiter for waiter in snapshot.waiters if waiter.run.id in waiters], waiting),
         pauses=Capped(snapshot.pauses[:_OTHERS_SHOWN], len(snapshot.pauses)),
         missed=Capped(snapshot.missed[:_OTHERS_SHOWN], len(snapshot.missed)),
@@ -148,6 +150,15 @@ def unread_since(connection: Connection, feeds: Iterable[FeedLag]) -> list[tuple
 def _visible(access: Access) -> ColumnElement[bool]:
     # With no condition on the name, a count can be taken from an index alone.
     return reader.visible(access) if access.prefixes else true()
+
+
+def _troubled(connection: Connection, scope: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Keep the runs that need attention. Suspects too many to load count as late, so none is hidden."""
+    suspects = ALL_RUNS.where(scope, _IS_RUNNING, _MAY_HAVE_LATE_STEP).limit(_SUSPECTS_LOADED)
+    on_time = [
+        run.id for run in fetch_runs(connection, suspects) if not any(step.overrun for step in run.open_steps)
+    ]
+    return _IS_FLAGGED | (_MAY_HAVE_LATE_STEP & runs.c.id.not_in(on_time))
 
 
 def _rivals(connection: Connection, waiter_ids: Sequence[int]) -> list[Run]:
