@@ -38,10 +38,10 @@ def section(page, section_id):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", found[1])).split()) if found else ""
 
 
-def enqueue(server, name, **more):
+def enqueue(server, name, answer="waiting", **more):
     form = {"request_id": name, "name": name, "guid": "g", "wait_seconds": 600, **more}
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
-    assert post(server, "/v1/Acquire", headers=headers, **form).json()["answer"] == "waiting"
+    assert post(server, "/v1/Acquire", headers=headers, **form).json()["answer"] == answer
 
 
 @pytest.fixture(scope="module")
@@ -271,6 +271,26 @@ def test_only_an_admin_can_force_release(guarded, name):
         assert post(guarded.server, address, guarded.admin, **form).status == 303
     assert guarded.client.run(run.id).run.description.endswith("[key admin]: host died")
     assert get(guarded.server, "/release", guarded.admin, id=run.id).status == 412
+
+
+def test_a_waiter_that_has_started_is_confirmed_again(server, client, name):
+    def confirm(page):
+        hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
+        return post(server, f"/release?id={run_id}", reason="not needed", **hidden)
+
+    client.acquire(name, guid="holder")
+    enqueue(server, name)
+    run_id = client.status(name).waiters[0].run.id
+    shown = get(server, "/release", id=run_id)
+    assert "leaves the queue" in shown.text
+    client.complete(name, guid="holder")
+    enqueue(server, name, answer="granted")
+
+    again = confirm(shown)
+    assert again.status == 412 and client.run(run_id).run.status == "R"
+    assert "is now running" in again.text and 'value="not needed"' in again.text
+    assert confirm(again).status == 303
+    assert client.run(run_id).run.outcome == "force_released"
 
 
 def test_timeline_merges_neighbours_but_never_hides_a_failure():

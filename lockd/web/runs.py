@@ -41,11 +41,17 @@ async def release(visit: Visit) -> web.Response:
             run_id=run.id,
             reason=form.get("reason", ""),
             now="now" in form,
+            expected_state=form.get("expected_state"),
             user="dashboard",
             host=visit.request.remote or "",
         )
     except CallFailed as failed:
-        if failed.code not in (StatusCode.INVALID_ARGUMENT, StatusCode.UNAVAILABLE):
+        if failed.code is StatusCode.FAILED_PRECONDITION:
+            # A waiter's turn has come since it was shown, so releasing it now means something else.
+            run = await _run_to_release(visit)
+            if run.state is State.ENDED:
+                raise
+        elif failed.code not in (StatusCode.INVALID_ARGUMENT, StatusCode.UNAVAILABLE):
             raise
         return await visit.page(
             "release.html", HTTP_STATUS[failed.code], run=run, form=form, problem=str(failed)
