@@ -92,7 +92,7 @@ def test_front_page_tells_what_is_wrong_and_who_waits_for_whom(shared_server, ba
     client.resume(f"{name}/hr/", prefix=True)
 
 
-def test_overrunning_step_and_lagging_feed_need_attention(start_server):
+def test_overrunning_step_lagging_feed_and_lockds_own_pause(start_server):
     server = start_server(None, "--overrun-floor", "1")
     client = server.client()
     client.acquire("dw/nightly", guid="g")
@@ -106,6 +106,13 @@ def test_overrunning_step_and_lagging_feed_need_attention(start_server):
     attention = section(get(server, "/"), "attention")
     assert "The warehouse's copy of the status table is 5 events behind" in attention
     assert "alert-2" not in attention
+
+    server.sql(
+        "INSERT INTO lockd_pauses (name, name_key, prefix, reason, paused_by, paused_at) "
+        "VALUES ('*', '', 1, 'It failed over', 'lockd', '2020-01-01 00:00:00.000000')"
+    )
+    for page in (get(server, "/"), get(server, "/", prefix="dw/"), get(server, "/job", name="dw/nightly")):
+        assert "Every name Paused It failed over" in section(page, "paused")
 
 
 def test_a_steps_name_cannot_make_it_late(server, client, name):
