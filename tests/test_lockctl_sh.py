@@ -131,8 +131,9 @@ def test_failing_heartbeats_get_one_warning(script, impostor, error, status, war
 @pytest.mark.parametrize("interpreter", SHELLS)
 def test_a_job_is_awaited_with_stderr_closed(shell, impostor, interpreter):
     script = shell("sh", "-c", 'exec "$@" 2>&-', "sh", *script_under(interpreter))
-    job = ["sh", "-c", "sleep 0.1; echo ran; exit 3"]
-    assert script("run", "n", "--", *job, env={"LOCKD_URL": impostor(GRANT).url}, exits=3).stdout == "ran\n"
+    web = impostor(f"{GRANT}run.outcome=failed\n")
+    ended = script("run", "n", "--", "sh", "-c", "echo ran; exit 3", env={"LOCKD_URL": web.url}, exits=3)
+    assert ended.stdout == "ran\n"
 
 
 def test_rejects_fail_a_run_whose_end_lockd_never_hears_of(script, link, name):
