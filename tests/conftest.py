@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import uuid
 from contextlib import closing
@@ -22,6 +23,14 @@ def require(found, package):
         give_up = pytest.fail if os.environ.get("LOCKD_TESTS_REQUIRE_ALL") else pytest.skip
         give_up(f"needs {package}: apt-get install {package}")
     return found
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_as_in_a_terminal():
+    """Under `&` or nohup these are ignored, and every child would inherit that."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -120,9 +120,7 @@ def test_an_ending_that_cannot_be_told_warns_and_keeps_the_exit_code(lockctl, pr
 @pytest.mark.parametrize("signal_name", ["TERM", "INT", "HUP", "QUIT"])
 def test_a_signal_reaches_the_job_and_its_slow_clean_up_keeps_the_lease(lockctl, name, signal_name):
     script = f"trap 'sleep 6; echo old >> log; exit 7' {signal_name}; {UNTIL_GO}"
-    # Whatever started the tests may have been told to ignore the signal.
-    restore = lambda: signal.signal(signal.Signals[f"SIG{signal_name}"], signal.SIG_DFL)  # noqa: E731
-    job = start_job(lockctl, name, script, "--ttl", "3", preexec_fn=restore)
+    job = start_job(lockctl, name, script, "--ttl", "3")
     job.send_signal(signal.Signals[f"SIG{signal_name}"])
     assert_successor_is_alone(lockctl, name)
     finish(job, 7)
@@ -136,8 +134,7 @@ def test_term_to_a_script_without_a_trap_reaches_its_children(lockctl, name):
 
 def test_an_interrupt_while_queued_leaves_the_queue(lockctl, client, name):
     holder = client.acquire(name, guid="holder")
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    waiter = lockctl.start("run", name, "--wait", "10m", "--", "touch", "ran", preexec_fn=restore)
+    waiter = lockctl.start("run", name, "--wait", "10m", "--", "touch", "ran")
     assert f"number 1 in the queue: run {holder.id}" in waiter.stderr.readline()
     waiter.send_signal(signal.SIGINT)
     finish(waiter, 130)
@@ -212,7 +209,7 @@ def test_the_job_keeps_the_terminal_and_gets_one_ctrl_c(shell, server, name):
     )
     screen, terminal = pty.openpty()
     streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal, "start_new_session": False}
-    login = shell("setsid", "--ctty", "env", "--default-signal", "lockctl", LOCKD_ADDR=server.address)
+    login = shell("setsid", "--ctty", "lockctl", LOCKD_ADDR=server.address)
     job = login.start("run", name, "--", sys.executable, "-c", script, **streams)
     shown = bytearray()
 
@@ -245,7 +242,7 @@ def test_a_signal_arrives_once_whether_or_not_the_group_got_it(lockctl, name, se
 def test_ctrl_c_stops_the_calling_script_too(shell, server, name, own_group):
     command = f"""{own_group} python -c 'import time; open("started", "w"); time.sleep(600)'"""
     screen, terminal = pty.openpty()
-    login = shell("setsid", "--ctty", "env", "--default-signal", "bash", "-c", LOCKD_ADDR=server.address)
+    login = shell("setsid", "--ctty", "bash", "-c", LOCKD_ADDR=server.address)
     script = login.start(
         f"lockctl run {name} -- {command}; touch next", stdin=terminal, start_new_session=False
     )

@@ -16,7 +16,7 @@ from lockd.rules.records import Step, WorkTable
 from lockd.rules.tables import ListTables, Owned, Tables
 from lockd.rules.text import CUT_MARK
 from lockd.store.rows import ALL_RUNS, fetch_runs
-from lockd.store.schema import clock, error_logs, events, feeds, runs, steps, work_tables
+from lockd.store.schema import error_logs, events, feeds, runs, steps, work_tables
 
 _EXPORT_PAGE = 200
 
@@ -45,7 +45,8 @@ def export(connection: Connection, wanted: Export, now: datetime) -> Exported:
 
 
 def feed_lags(connection: Connection) -> Feeds:
-    unread = select(clock.c.last_event).scalar_subquery() - feeds.c.cursor
+    # Counted, since event numbers jump after a failover or a restore.
+    unread = select(func.count()).where(events.c.number > feeds.c.cursor).scalar_subquery()
     rows = connection.execute(select(feeds.c.key, feeds.c.cursor, unread).order_by(feeds.c.key))
     return Feeds([FeedLag._make(row) for row in rows])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Select, Text, bindparam, cast, func, select, true
+from sqlalchemy import ColumnElement, Connection, Select, Text, bindparam, cast, func, select
 
 from lockd.rules.access import Access
 from lockd.rules.feeds import FeedLag
@@ -81,7 +81,7 @@ class Day(NamedTuple):
 
 def live(connection: Connection, status: Status, now: datetime) -> Live:
     """Answer as Status does, but without loading every live run."""
-    scope = _visible(status.access)
+    scope = reader.visible(status.access)
     if status.name_key is not None:
         scope &= runs.c.id.in_(select(claims.c.run_id).where(claims.c.name_key == status.name_key))
     is_troubled = _troubled(connection, scope)
@@ -110,7 +110,7 @@ def live(connection: Connection, status: Status, now: datetime) -> Live:
 
 
 def day(connection: Connection, access: Access, current: Live, now: datetime) -> Day:
-    scope, since = _visible(access), now - DAY
+    scope, since = reader.visible(access), now - DAY
     failed = _still_failed(connection, scope, since)
     recent = select(runs.c.name_key, runs.c.name, runs.c.started_at).where(scope, runs.c.started_at >= since)
     newest = recent.order_by(runs.c.started_at.desc()).limit(_RUNS_SEARCHED).subquery()
@@ -145,11 +145,6 @@ def unread_since(connection: Connection, feeds: Iterable[FeedLag]) -> list[tuple
     first = select(events.c.at).where(events.c.number > bindparam("read")).order_by(events.c.number).limit(1)
     found = ((feed, connection.scalar(first, {"read": feed.cursor})) for feed in feeds if feed.unread)
     return [(feed, at) for feed, at in found if at]
-
-
-def _visible(access: Access) -> ColumnElement[bool]:
-    # With no condition on the name, a count can be taken from an index alone.
-    return reader.visible(access) if access.prefixes else true()
 
 
 def _troubled(connection: Connection, scope: ColumnElement[bool]) -> ColumnElement[bool]:

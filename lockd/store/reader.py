@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, func, literal, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, literal, or_, select, true, tuple_
 
 from lockd.rules import limits
 from lockd.rules.access import Access
@@ -34,15 +34,17 @@ def live(connection: Connection, name_keys: str | Collection[str] | None) -> Led
 
 def visible(access: Access) -> ColumnElement[bool]:
     """Keep the runs whose names the caller's key may see."""
-    return or_(*(runs.c.name_key.startswith(prefix, autoescape=True) for prefix in access.prefixes or [""]))
+    # An expression rather than the column, so that the choice of index is left to the other conditions.
+    return _in_prefixes(runs.c.name_key.concat(""), access) if access.prefixes else true()
+
+
+def _in_prefixes(key: ColumnElement[str], access: Access) -> ColumnElement[bool]:
+    return or_(*(key.between(prefix, prefix + chr(sys.maxunicode)) for prefix in access.prefixes))
 
 
 def _visible_by_best_route(connection: Connection, access: Access) -> ColumnElement[bool]:
     """A page of a few runs is quickest found by name, and a page of very many by time."""
-    by_name = or_(
-        *(runs.c.name_key.between(prefix, prefix + chr(sys.maxunicode)) for prefix in access.prefixes)
-    )
-    ids = select(runs.c.id).where(by_name).limit(_FEW_RUNS)
+    ids = select(runs.c.id).where(_in_prefixes(runs.c.name_key, access)).limit(_FEW_RUNS)
     few = connection.execute(select(func.count()).select_from(ids.subquery())).scalar_one() < _FEW_RUNS
     return runs.c.id.in_(ids) if few else visible(access)
 

@@ -119,7 +119,8 @@ runs = Table(
     Index("lockd_runs_by_guid", "guid_key", "name_key", "id"),
     Index("lockd_runs_by_name", "name_key", "started_at", "id"),
     Index("lockd_runs_by_start", "started_at", "id"),
-    Index("lockd_runs_by_status", "status", "started_at", "id"),
+    # The name is here so that the dashboard can count a team's runs from the index alone.
+    Index("lockd_runs_by_status", "status", "started_at", "id", "name_key"),
 )
 
 # The claims of live runs only. Those of waiters and readers have no slot.

@@ -169,7 +169,7 @@ def upgrade() -> None:
     op.create_index("lockd_runs_by_name", "lockd_runs", ["name_key", "started_at", "id"])
     op.create_index("lockd_runs_by_revision", "lockd_runs", ["revision"])
     op.create_index("lockd_runs_by_start", "lockd_runs", ["started_at", "id"])
-    op.create_index("lockd_runs_by_status", "lockd_runs", ["status", "started_at", "id"])
+    op.create_index("lockd_runs_by_status", "lockd_runs", ["status", "started_at", "id", "name_key"])
     op.create_table(
         "lockd_steps",
         sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
