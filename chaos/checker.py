@@ -1,0 +1,141 @@
+"""Judges a campaign's records. Who worked when is the workers' word, never lockd's."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from chaos.workload import NAMES, Outcome
+
+PROGRESS_SECONDS = 30
+_TOKEN_LIMIT = 2**53
+_LETTER_OF_OUTCOME = {Outcome.COMPLETED: "C", Outcome.FAILED: "F", Outcome.LOST: "F", Outcome.REFUSED: "A"}
+_LETTER_OF_EVENT = {"complete": "C", "failed": "F", "expired": "F"}
+
+
+class Violation(NamedTuple):
+    kind: str
+    detail: str
+
+
+def check_so_far(records):
+    """Check what must hold after any healing, with work still in progress."""
+    return [*overlaps(records), *bad_tokens(records), *stalls(records), *crashes(records)]
+
+
+def check(records):
+    """Check a campaign whose work has all ended."""
+    return [*check_so_far(records), *bad_status_rows(records), *bad_watches(records), *stopped_jobs(records)]
+
+
+def overlaps(records):
+    for name, earlier, grant in _rivals(records, lambda grant: grant.worked_until):
+        if earlier.worked_until >= grant.worked_from:
+            seconds = earlier.worked_until - grant.worked_from
+            yield Violation(
+                "overlap", f"{earlier} worked on {name} until {seconds:.3f} s after {grant} began"
+            )
+
+
+def bad_tokens(records):
+    for name, earlier, grant in _rivals(records, lambda grant: grant.token):
+        if earlier.token >= grant.token:
+            yield Violation("token", f"{grant} followed {earlier} on {name} with no higher token")
+    grants = records.grants.values()
+    for token, count in Counter(grant.token for grant in grants).items():
+        if count > 1 or not 0 < token < _TOKEN_LIMIT:
+            yield Violation("token", f"token {token}, given to {count}, is not unique or not in range")
+    # Across names too: whoever asks after another has been granted must get a higher token.
+    unseen, highest = sorted(grants, key=lambda grant: grant.at, reverse=True), 0
+    for grant in sorted(grants, key=lambda grant: grant.asked_at):
+        while unseen and unseen[-1].at < grant.asked_at:
+            highest = max(highest, unseen.pop().token)
+        if grant.token < highest:
+            yield Violation("token", f"{grant} got {grant.token}, but {highest} was out before it asked")
+
+
+def bad_status_rows(records):
+    rows_of = defaultdict(list)
+    for row in records.status_rows:
+        rows_of[row.guid].append(row)
+        if row.status_indicator == "R" or not row.has_end:
+            yield Violation("status", f"{row} never ended")
+    for guid in sorted({*rows_of, *records.grants, *records.results}):
+        rows, grant, result = rows_of[guid], records.grants.get(guid), records.results.get(guid)
+        promised = result and _LETTER_OF_OUTCOME.get(result.outcome)
+        if len(rows) > 1 or (not rows and (grant or promised)):
+            yield Violation("status", f"GUID {guid} has {len(rows)} rows, not one")
+        elif grant and (rows[0].job_id, rows[0].job_name) != (grant.run_id, grant.name):
+            yield Violation("status", f"{grant} is recorded as {rows[0]}")
+        elif rows and rows[0].status_indicator not in (promised or ("CF" if grant else "FA")):
+            seen = result.outcome if result else "granted" if grant else "never granted"
+            yield Violation("status", f"its worker saw GUID {guid} as {seen}, but there is {rows[0]}")
+
+
+def bad_watches(records):
+    if not records.watches:
+        yield Violation("watch", "no watcher saw anything")
+    letters = {row.job_id: row.status_indicator for row in records.status_rows}
+    reference = next(iter(records.watches.values()), [])
+    for watcher, events in records.watches.items():
+        misplaced = next(((due, event) for due, event in enumerate(events, 1) if event.number != due), None)
+        if misplaced:
+            yield Violation("watch", f"{watcher} got {misplaced[1]} when number {misplaced[0]} was due")
+            continue
+        if len(events) < records.last_event:
+            yield Violation("watch", f"{watcher} got {len(events)} of {records.last_event} events")
+            continue
+        if any(ours != theirs for ours, theirs in zip(events, reference, strict=False)):
+            yield Violation("watch", f"{watcher} and the first watcher saw different events")
+        stories = defaultdict(list)
+        for event in events:
+            if event.kind == "started" or event.kind in _LETTER_OF_EVENT:
+                stories[event.run_id].append(_LETTER_OF_EVENT.get(event.kind, event.kind))
+        for grant in records.grants.values():
+            if stories[grant.run_id] != ["started", letters.get(grant.run_id)]:
+                yield Violation("watch", f"{watcher} saw {grant} as {stories[grant.run_id]}")
+
+
+def recovery_seconds(records, healed_at):
+    """Return how long each name took to start new work. One that never did is left out."""
+    seconds = {}
+    for grant in records.work_began_since(healed_at):
+        if grant.name in NAMES:
+            waited = grant.worked_from - healed_at
+            seconds[grant.name] = min(waited, seconds.get(grant.name, waited))
+    return seconds
+
+
+def stalls(records):
+    for number, healed_at in enumerate(records.healed_at, 1):
+        seconds = recovery_seconds(records, healed_at)
+        for name in NAMES:
+            if name not in seconds or seconds[name] > PROGRESS_SECONDS:
+                yield Violation(
+                    "progress", f"no work on {name} within {PROGRESS_SECONDS} s of healing {number}"
+                )
+
+
+def calm_results(records):
+    if records.calm_from is None:
+        return {}
+    return {guid: result for guid, result in records.results.items() if result.asked_at >= records.calm_from}
+
+
+def stopped_jobs(records):
+    for guid, result in calm_results(records).items():
+        if result.outcome not in (Outcome.COMPLETED, Outcome.FAILED):
+            yield Violation("rolling restart", f"GUID {guid} ended as {result.outcome}")
+
+
+def crashes(records):
+    return [Violation("crash", process) for process in records.crashes]
+
+
+def _rivals(records, rank):
+    """Yield each name and worker on it, with the highest in `rank` of the earlier ones that exclude it."""
+    top_writer, top_holder = {}, {}
+    for grant in sorted(records.work_began_since(0), key=lambda grant: grant.worked_from):
+        for name, shared in grant.claims.items():
+            if earlier := (top_writer if shared else top_holder).get(name):
+                yield name, earlier, grant
+            for top in [top_holder] if shared else [top_holder, top_writer]:
+                top[name] = max(top.get(name, grant), grant, key=rank)

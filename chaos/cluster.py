@@ -1,0 +1,165 @@
+"""The servers under test, and the links to them."""
+
+import shutil
+import time
+from contextlib import closing
+from pathlib import Path
+
+from tests.harness.postgres import Postgres
+from tests.harness.proxy import Proxy
+from tests.harness.receivers import Redis
+from tests.harness.server import Server
+from tests.harness.waiting import until
+
+REPLICAS = 3
+SITES = 2
+_DATABASE = "db0"
+_START_TRIES = 30
+
+
+class DatabasePair:
+    """A primary and a synchronous standby, which swap roles and keep their ports."""
+
+    def __init__(self, cleanup):
+        self.primary = Postgres()
+        cleanup.callback(self.primary.destroy)
+        self.standby = Postgres()
+        cleanup.callback(self.standby.destroy)
+        self.primary.create()
+        self.primary.execute(f"CREATE DATABASE {_DATABASE}")
+        # Every copy inherits these, so a promoted standby acknowledges nothing until it has its own.
+        for setting in (
+            "synchronous_standby_names = '*'",
+            "wal_retrieve_retry_interval = '100ms'",
+            "wal_keep_size = '128MB'",
+        ):
+            self.primary.execute(f"ALTER SYSTEM SET {setting}")
+        self.primary.execute("SELECT pg_reload_conf()")
+        self._build_standby()
+        self.url = (
+            f"postgresql://lockd@127.0.0.1:{self.primary.port},127.0.0.1:{self.standby.port}/{_DATABASE}"
+        )
+
+    def restart(self):
+        self.primary.stop()
+        self.primary.start()
+        self._await_standby()
+
+    def fail_over(self):
+        self.primary.stop()
+        self.standby.promote()
+        self.primary, self.standby = self.standby, self.primary
+        shutil.rmtree(self.standby.folder / "data")
+        self._build_standby()
+
+    def query(self, statement):
+        return self.primary.execute(statement, _DATABASE)
+
+    def _build_standby(self):
+        source = self.primary.url("postgres")
+        self.standby.program("pg_basebackup", "-D", "data", "-d", source, "-R", "-c", "fast", "--no-sync")
+        self.standby.start()
+        self._await_standby()
+
+    def _await_standby(self):
+        in_step = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
+        until(lambda: self.primary.execute(in_step), what="the synchronous standby")
+
+
+class Replica(Server):
+    """A server with a wall clock of its own, and a log that outlives restarts."""
+
+    def __init__(self, folder, journal, name, db, redis, env):
+        self.name, self._journal = name, journal
+        self._whole_log = folder / f"{name}.log"
+        self._clock_file = folder / f"{name}.clock"
+        self.set_clock("+0")
+        faketime = {
+            "LD_PRELOAD": str(find_faketime()),
+            "FAKETIME_TIMESTAMP_FILE": str(self._clock_file),
+            "FAKETIME_CACHE_DURATION": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+        }
+        super().__init__(folder, db, "--redis", redis, "--failover-hold", "0", env={**faketime, **env})
+
+    def set_clock(self, offset):
+        draft = self._clock_file.with_suffix(".next")
+        draft.write_text(offset)
+        draft.replace(self._clock_file)
+
+    def kill(self):
+        super().kill()
+        if self.log_file.exists():
+            with self._whole_log.open("a") as log:
+                log.write(self.log())
+            self.log_file.unlink()
+        # libfaketime removes these only on a clean exit.
+        for leftover in ("faketime_shm_", "sem.faketime_sem_"):
+            Path(f"/dev/shm/{leftover}{self.process.pid}").unlink(missing_ok=True)
+
+    def revive(self):
+        """Start again until it works, as a supervisor would: lockd exits if its database is down."""
+        for _ in range(_START_TRIES):
+            self.kill()
+            try:
+                return self.start()
+            except AssertionError:
+                if self.process.poll() is None:
+                    raise
+                time.sleep(0.2)
+        raise RuntimeError(f"{self.name} does not start: {self.log()}")
+
+    def report_crash(self):
+        """Call this while it should be running, and before a fault hides that it is not."""
+        if (exit_code := self.process.poll()) is not None:
+            self._journal.write("crash", process=f"{self.name} exited {exit_code}")
+
+    def restart(self):
+        self.report_crash()
+        self.terminate()
+        self.revive()
+
+
+class Network:
+    """Clients live on two sites. Each site has a link of its own to each replica."""
+
+    def __init__(self, replicas, cleanup):
+        self.sites = [
+            [cleanup.enter_context(closing(Proxy(replica.address))) for replica in replicas]
+            for _ in range(SITES)
+        ]
+
+    def addresses_for(self, client):
+        """The number that ends a client's name decides its site, and which replica it tries first."""
+        number = int(client.rpartition("-")[2])
+        links, first = self.sites[number % SITES], number % REPLICAS
+        return ",".join(link.address for link in links[first:] + links[:first])
+
+
+class Cluster:
+    def __init__(self, folder, journal, cleanup, server_env):
+        self.database = DatabasePair(cleanup)
+        self.redis = Redis().start()
+        cleanup.callback(self.redis.kill)
+        self.replicas = []
+        for number in range(REPLICAS):
+            replica = Replica(
+                folder, journal, f"replica-{number}", self.database.url, self.redis.url, server_env
+            )
+            cleanup.callback(replica.launch().kill)
+            self.replicas.append(replica)
+        for replica in self.replicas:
+            replica.await_ready()
+        self.network = Network(self.replicas, cleanup)
+
+    def roll(self):
+        for replica in self.replicas:
+            replica.restart()
+
+
+def find_faketime():
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if library is None:
+        raise RuntimeError("needs faketime: apt-get install faketime")
+    return library

@@ -1,0 +1,201 @@
+"""The faults. Each strikes, lasts for a while, heals what it broke, and returns the name of its target."""
+
+import os
+import signal
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+from chaos.journal import now
+from chaos.workforce import LOAD_WORKERS, WRAPPERS
+
+_FIND_HOLDER_SECONDS = 3
+_AWAIT_SUCCESSOR_SECONDS = 6
+# How long a frozen holder stays frozen beside its successor: many of a job's writes.
+_RIVALRY_SECONDS = 0.3
+
+
+@contextmanager
+def frozen(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def within(seconds, find):
+    """Return the first true value of `find`, or None when time is up."""
+    deadline = now() + seconds
+    while not (found := find()) and now() < deadline:
+        time.sleep(0.05)
+    return found or None
+
+
+class Faults:
+    def __init__(self, cluster, workforce, reader):
+        self._cluster, self._workforce, self._reader = cluster, workforce, reader
+
+    def kill_replica(self, random):
+        replica = random.choice(self._cluster.replicas)
+        replica.report_crash()
+        replica.kill()
+        replica.revive()
+        return replica.name
+
+    def freeze_replica(self, random):
+        replica = random.choice(self._cluster.replicas)
+        with frozen(replica.process):
+            time.sleep(random.uniform(0.3, 3))
+        return replica.name
+
+    def restart_replica(self, random):
+        replica = random.choice(self._cluster.replicas)
+        replica.restart()
+        return replica.name
+
+    def roll_replicas(self, _random):
+        self._cluster.roll()
+        return "every replica"
+
+    def step_clock(self, random):
+        replica, step = random.choice(self._cluster.replicas), random.choice(["+25h", "-1h", "+30", "-30"])
+        replica.set_clock(step)
+        # Longer than libfaketime caches the offset.
+        time.sleep(random.uniform(2, 3))
+        replica.set_clock("+0")
+        return f"{replica.name} by {step}"
+
+    def restart_database(self, _random):
+        self._cluster.database.restart()
+        return "the primary"
+
+    def fail_database_over(self, _random):
+        self._cluster.database.fail_over()
+        return "the primary"
+
+    def kill_redis(self, random):
+        self._cluster.redis.kill()
+        time.sleep(random.uniform(0.2, 1.5))
+        self._cluster.redis.start()
+        return "redis"
+
+    def freeze_redis(self, random):
+        with frozen(self._cluster.redis.process):
+            time.sleep(random.uniform(0.2, 1.5))
+        return "redis"
+
+    def restart_redis(self, _random):
+        self._cluster.redis.process.terminate()
+        self._cluster.redis.process.wait(30)
+        self._cluster.redis.start()
+        return "redis"
+
+    def drop_traffic(self, random):
+        link, label = self._pick_link(random)
+        self._silence([link], random.uniform(0.2, 1))
+        return label
+
+    def partition_site(self, random):
+        site = random.randrange(len(self._cluster.network.sites))
+        with ExitStack() as stack:
+            for grant in self._working((*WRAPPERS, *LOAD_WORKERS)):
+                stack.enter_context(self._workforce.lingering(grant.guid))
+            self._silence(self._cluster.network.sites[site], random.uniform(0.5, 4))
+        return f"site {site}"
+
+    def delay_traffic(self, random):
+        link, label = self._pick_link(random)
+        link.delay_seconds = random.uniform(0.02, 0.4)
+        time.sleep(random.uniform(0.3, 1))
+        link.delay_seconds = 0
+        return label
+
+    def lose_replies(self, random):
+        link, label = self._pick_link(random)
+        # Any reply that names a job, as a grant does.
+        link.lose_replies_with = b"dw/"
+        time.sleep(random.uniform(0.2, 0.8))
+        link.lose_replies_with = None
+        return label
+
+    def cut_connections(self, random):
+        link, label = self._pick_link(random)
+        link.cut()
+        return label
+
+    def kill_wrapper(self, random):
+        whole_group = random.random() < 0.5
+        with self._holder_among(WRAPPERS, random) as (holder, process, grant):
+            if whole_group and process.poll() is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            self._await_successor(grant)
+        return holder
+
+    def freeze_wrapper(self, random):
+        return self._freeze_holder(WRAPPERS, random)
+
+    def terminate_wrapper(self, random):
+        seconds = random.uniform(0.1, 1)
+        with self._holder_among(WRAPPERS, random) as (holder, process, _):
+            process.terminate()
+            time.sleep(seconds)
+        return holder
+
+    def kill_python_worker(self, random):
+        with self._holder_among(LOAD_WORKERS, random) as (holder, process, _):
+            process.kill()
+        return holder
+
+    def freeze_python_worker(self, random):
+        return self._freeze_holder(LOAD_WORKERS, random)
+
+    def _freeze_holder(self, holders, random):
+        with self._holder_among(holders, random) as (holder, process, grant), frozen(process):
+            self._await_successor(grant)
+        return holder
+
+    def _await_successor(self, grant):
+        def successors():
+            later = self._reader.latest().work_began_since(grant.worked_from)
+            return [each for each in later if each.name == grant.name]
+
+        if grant:
+            within(_AWAIT_SUCCESSOR_SECONDS, successors)
+        time.sleep(_RIVALRY_SECONDS)
+
+    @contextmanager
+    def _holder_among(self, holders, random):
+        """Yield one that is at work, and keep it at work. Failing that, yield one that waits."""
+        holder, grant = random.choice(holders), None
+        with ExitStack() as stack:
+            if working := within(_FIND_HOLDER_SECONDS, lambda: self._working(holders)):
+                grant = working[-1]
+                holder = grant.holder
+                stack.enter_context(self._workforce.lingering(grant.guid))
+            yield holder, self._workforce.processes[holder], grant
+
+    def _working(self, holders):
+        records = self._reader.latest()
+        return [
+            grant
+            for grant in records.work_began_since(now() - 10)
+            if grant.holder in holders
+            and grant.guid not in records.results
+            and grant.worked_until > now() - 0.1
+        ]
+
+    def _pick_link(self, random):
+        site = random.randrange(len(self._cluster.network.sites))
+        replica = random.randrange(len(self._cluster.replicas))
+        return self._cluster.network.sites[site][replica], f"site {site} to replica-{replica}"
+
+    def _silence(self, links, seconds):
+        for link in links:
+            link.silent = True
+        time.sleep(seconds)
+        for link in links:
+            link.silent = False
+            # A connection that lost bytes would stay silent, and the fault would not be over.
+            link.cut()

@@ -1,0 +1,71 @@
+"""What a campaign really exercised, so that a pass cannot be an empty one."""
+
+from bisect import bisect_left
+from collections import Counter
+
+from chaos import checker, schedule
+from chaos.workload import Outcome
+
+_SIDE_FAULTS = ("kill_redis", "freeze_redis", "restart_redis", "step_clock")
+
+
+def evidence(records):
+    """Count the things of which a campaign must see at least one."""
+    grants = records.grants.values()
+    wrapped = {grant.guid for grant in grants if grant.holder.startswith("wrapper")}
+    lost = {guid for guid in records.grants.keys() & records.results if _was_lost(records.results[guid])}
+    events = max(records.watches.values(), key=len, default=[])
+    expired = {event.run_id for event in events if event.kind == "expired"}
+    return {
+        "grants to wrappers": len(wrapped),
+        "grants to Python workers": len(grants) - len(wrapped),
+        "grants with --write": sum(bool(grant.writes) for grant in grants),
+        "grants with --read": sum(bool(grant.reads) for grant in grants),
+        "grants at work as a fault began, Redis and clocks aside": _struck(records),
+        "grants that expired": sum(grant.run_id in expired for grant in grants),
+        "wrapped jobs stopped for a lost lease": len(lost & wrapped),
+        "Python blocks stopped for a lost lease": len(lost - wrapped),
+        "events watched": len(events),
+    }
+
+
+def lacking(records, faults, grants):
+    """Return what the campaign has yet to see."""
+    missing = [what for what, count in evidence(records).items() if not count]
+    missing += sorted(schedule.KINDS - {fault.kind for fault in records.faults})
+    missing += [f"{faults} faults"] * (len(records.faults) < faults)
+    return missing + [f"{grants} grants"] * (len(records.grants) < grants)
+
+
+def report(records):
+    recoveries = [max(checker.recovery_seconds(records, at).values(), default=0) for at in records.healed_at]
+    figures = {
+        "faults": len(records.faults),
+        **_tally(fault.kind for fault in records.faults),
+        "grants": len(records.grants),
+        **evidence(records),
+        "attempts, as their workers saw them": len(records.results),
+        **_tally(result.outcome for result in records.results.values()),
+        "status rows": len(records.status_rows),
+        "healings": len(recoveries),
+        "most seconds from a healing to work on every name": round(max(recoveries, default=0), 1),
+        "jobs in the final rolling restart": len(checker.calm_results(records)),
+        "  stopped": len(list(checker.stopped_jobs(records))),
+    }
+    return "\n".join(f"{what:<58}{figure:>9,}" for what, figure in figures.items())
+
+
+def _was_lost(result):
+    return result.outcome == Outcome.LOST
+
+
+def _struck(records):
+    moments = sorted(fault.began_at for fault in records.faults if fault.kind not in _SIDE_FAULTS)
+    return sum(
+        bisect_left(moments, grant.worked_from) < bisect_left(moments, grant.worked_until)
+        for grant in records.work_began_since(0)
+    )
+
+
+def _tally(words):
+    return {f"  {word.replace('_', ' ')}": count for word, count in sorted(Counter(words).items())}

@@ -1,0 +1,36 @@
+"""The command that `lockctl run` guards. It knows nothing of leases, and is as hard to stop as it can be."""
+
+import json
+import os
+import signal
+import sys
+import time
+
+from chaos.journal import Journal, now
+
+FAILURE_EXIT_CODE = 3
+WRITE_EVERY_SECONDS = 0.02
+# Should the campaign itself be killed, nothing else would end a lingering job.
+LONGEST_LIFE_SECONDS = 120
+
+
+def main(asked, work_seconds, linger, fails):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if os.fork():
+        os.wait()
+        sys.exit(FAILURE_EXIT_CODE if fails else 0)
+    # Out of the wrapper's process group, and not the child that the kernel kills with the watchdog.
+    os.setsid()
+    journal, began_at = Journal("."), now()
+    journal.write(
+        "grant", run_id=int(os.environ["LOCKD_RUN_ID"]), token=int(os.environ["LOCKD_TOKEN"]), **asked
+    )
+    while True:
+        journal.write("work", guid=asked["guid"])
+        if now() - began_at >= (LONGEST_LIFE_SECONDS if os.access(linger, os.F_OK) else work_seconds):
+            return
+        time.sleep(WRITE_EVERY_SECONDS)
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

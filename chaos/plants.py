@@ -1,0 +1,46 @@
+"""Bugs to plant, to show that the checker finds them. They are patched in as a process starts."""
+
+from pathlib import Path
+
+
+def no_deadline():
+    """The wrapper never tells its watchdog when to stop the job. Only a fault brings this out."""
+    from lockd_client.holding import Holding
+
+    Holding.deadline = None
+
+
+def shared_writes():
+    """The server takes --write for --read."""
+    from lockd.rules import claims
+
+    requested = claims.requested
+    claims.requested = lambda name, writes, reads, once: requested(name, (), [*writes, *reads], once)
+
+
+def wall_clock_tokens():
+    """The server takes tokens from its wall clock alone. Only a step of that clock brings this out."""
+    from lockd.rules import transitions
+
+    start = transitions.start
+
+    def start_forgetfully(turn, run):
+        turn.counters.last_token = 0
+        return start(turn, run)
+
+    transitions.start = start_forgetfully
+
+
+# For each bug, the program that gets it.
+BUGS = {
+    "no-deadline": ("lockctl", no_deadline),
+    "shared-writes": ("lockd", shared_writes),
+    "wall-clock-tokens": ("lockd", wall_clock_tokens),
+}
+
+
+def environment(bug, program):
+    if bug is None or BUGS[bug][0] != program:
+        return {}
+    package = Path(__file__).parent
+    return {"CHAOS_PLANT": bug, "PYTHONPATH": f"{package / 'planted'}:{package.parent}"}

@@ -1,0 +1,127 @@
+"""The journal, read back."""
+
+import json
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chaos.journal import FILE_NAME
+
+
+@dataclass
+class Grant:
+    guid: str
+    holder: str
+    name: str
+    writes: list[str]
+    reads: list[str]
+    run_id: int
+    token: int
+    asked_at: float
+    at: float
+    # The first and the last moment at which the holder is known to have worked.
+    worked_from: float | None = None
+    worked_until: float | None = None
+
+    @property
+    def claims(self):
+        """Each name, and whether it is shared."""
+        return {**dict.fromkeys(self.reads, True), **dict.fromkeys([self.name, *self.writes], False)}
+
+    def __str__(self):
+        return f"run {self.run_id} of {self.name} ({self.holder}, GUID {self.guid})"
+
+
+class Result(NamedTuple):
+    """How an attempt ended for its worker: see `workload.Outcome`."""
+
+    outcome: str
+    asked_at: float
+    at: float
+
+
+class Event(NamedTuple):
+    number: int
+    kind: str
+    run_id: int | None
+
+
+class Fault(NamedTuple):
+    kind: str
+    target: str
+    began_at: float
+    at: float
+
+
+class StatusRow(NamedTuple):
+    job_id: int
+    job_name: str
+    guid: str
+    status_indicator: str
+    has_end: bool
+
+
+@dataclass
+class Records:
+    grants: dict[str, Grant] = field(default_factory=dict)
+    results: dict[str, Result] = field(default_factory=dict)
+    watches: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
+    faults: list[Fault] = field(default_factory=list)
+    healed_at: list[float] = field(default_factory=list)
+    # From this moment, the only fault is the rolling restart.
+    calm_from: float | None = None
+    crashes: list[str] = field(default_factory=list)
+    # lockd's side, read once at the end to be compared with the rest.
+    status_rows: list[StatusRow] = field(default_factory=list)
+    last_event: int = 0
+
+    def add(self, record, at, **fields):
+        match record:
+            case "grant":
+                self.grants[fields["guid"]] = Grant(at=at, **fields)
+            case "work":
+                grant = self.grants[fields["guid"]]
+                grant.worked_from = at if grant.worked_from is None else grant.worked_from
+                grant.worked_until = at
+            case "result":
+                self.results[fields["guid"]] = Result(fields["outcome"], fields["asked_at"], at)
+            case "event":
+                self.watches[fields.pop("watcher")].append(Event(**fields))
+            case "fault":
+                self.faults.append(Fault(at=at, **fields))
+            case "healed":
+                self.healed_at.append(at)
+            case "calm":
+                self.calm_from = at
+            case "crash":
+                self.crashes.append(fields["process"])
+            case "status":
+                self.status_rows = [StatusRow(*row) for row in fields["rows"]]
+                self.last_event = fields["last_event"]
+            case _:
+                raise ValueError(f"unknown record {record!r}")
+
+    def work_began_since(self, moment):
+        # A copy, since another thread may be reading the journal.
+        return [grant for grant in list(self.grants.values()) if (grant.worked_from or 0) > moment]
+
+
+class Reader:
+    """Follows a journal that is still growing."""
+
+    def __init__(self, folder):
+        self._path = folder / FILE_NAME
+        self._offset = 0
+        self._lock = threading.Lock()
+        self._records = Records()
+
+    def latest(self):
+        with self._lock, self._path.open("rb") as journal:
+            journal.seek(self._offset)
+            for line in journal:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                self._records.add(**json.loads(line))
+        return self._records

@@ -1,0 +1,50 @@
+"""Which faults strike, and in what order. The seed fixes that, but not how the processes interleave."""
+
+import itertools
+from random import Random
+from typing import NamedTuple
+
+
+class Lane(NamedTuple):
+    """Faults that run one after another, since they share a target. Lanes run side by side."""
+
+    # Methods of `Faults`. They are dealt like cards, so that even a short campaign meets them all.
+    deck: tuple[str, ...]
+    per_round: int
+    longest_pause_seconds: float
+
+
+class Strike(NamedTuple):
+    pause_seconds: float
+    kind: str
+    random: Random
+
+
+LANES = (
+    Lane(("kill_replica", "freeze_replica") * 2 + ("restart_replica", "roll_replicas"), 3, 0.5),
+    Lane(("step_clock",), 2, 2),
+    Lane(("restart_database", "fail_database_over"), 1, 6),
+    Lane(("kill_redis", "freeze_redis", "restart_redis"), 4, 2),
+    Lane(
+        ("drop_traffic", "delay_traffic", "lose_replies") * 2 + ("cut_connections", "partition_site"), 8, 0.5
+    ),
+    Lane(("kill_wrapper", "freeze_wrapper", "terminate_wrapper"), 2, 0.3),
+    Lane(("kill_python_worker", "freeze_python_worker"), 1, 4),
+)
+KINDS = frozenset(kind for lane in LANES for kind in lane.deck)
+
+
+def rounds(seed):
+    """Yield, without end, a list of strikes for each lane."""
+    dealers = [_deal(lane, Random(f"{seed}/{number}")) for number, lane in enumerate(LANES)]
+    while True:
+        yield [
+            list(itertools.islice(dealer, lane.per_round))
+            for dealer, lane in zip(dealers, LANES, strict=True)
+        ]
+
+
+def _deal(lane, random):
+    while True:
+        for kind in random.sample(lane.deck, len(lane.deck)):
+            yield Strike(random.uniform(0, lane.longest_pause_seconds), kind, Random(random.getrandbits(64)))
