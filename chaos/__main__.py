@@ -1,6 +1,7 @@
 """Exits 0 on a pass, 1 on a violation, and 2 if the campaign broke down or saw too little to judge."""
 
 import argparse
+import os
 import random
 import shutil
 import signal
@@ -62,6 +63,8 @@ def main():
     # Unwind as for Ctrl-C, which ends every process that was started.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+    # Hundreds of processes start, and each would compile its imports again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     folder = Path(tempfile.mkdtemp(prefix="lockd-chaos-"))
     print(f"Seed {options.seed}, recording in {folder}", flush=True)
     try:

@@ -3,8 +3,8 @@
 import shutil
 import time
 from contextlib import closing
-from pathlib import Path
 
+from chaos import wall_clock
 from tests.harness.postgres import Postgres
 from tests.harness.proxy import Proxy
 from tests.harness.receivers import Redis
@@ -73,20 +73,12 @@ class Replica(Server):
         self.name, self._journal = name, journal
         self._whole_log = folder / f"{name}.log"
         self._clock_file = folder / f"{name}.clock"
-        self.set_clock("+0")
-        faketime = {
-            "LD_PRELOAD": str(find_faketime()),
-            "FAKETIME_TIMESTAMP_FILE": str(self._clock_file),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-        }
-        super().__init__(folder, db, "--redis", redis, "--failover-hold", "0", env={**faketime, **env})
+        self.set_clock(0)
+        env = {"CHAOS_CLOCK_FILE": str(self._clock_file), **env}
+        super().__init__(folder, db, "--redis", redis, "--failover-hold", "0", env=env)
 
-    def set_clock(self, offset):
-        draft = self._clock_file.with_suffix(".next")
-        draft.write_text(offset)
-        draft.replace(self._clock_file)
+    def set_clock(self, offset_seconds):
+        wall_clock.set_offset(self._clock_file, offset_seconds)
 
     def kill(self):
         super().kill()
@@ -94,9 +86,6 @@ class Replica(Server):
             with self._whole_log.open("a") as log:
                 log.write(self.log())
             self.log_file.unlink()
-        # libfaketime removes these only on a clean exit.
-        for leftover in ("faketime_shm_", "sem.faketime_sem_"):
-            Path(f"/dev/shm/{leftover}{self.process.pid}").unlink(missing_ok=True)
 
     def revive(self):
         """Start again until it works, as a supervisor would: lockd exits if its database is down."""
@@ -156,10 +145,3 @@ class Cluster:
     def roll(self):
         for replica in self.replicas:
             replica.restart()
-
-
-def find_faketime():
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if library is None:
-        raise RuntimeError("needs faketime: apt-get install faketime")
-    return library

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from chaos.journal import now
 from chaos.workforce import LOAD_WORKERS, WRAPPERS
 
-_FIND_HOLDER_SECONDS = 3
+_FIND_HOLDER_SECONDS = 5
 _AWAIT_SUCCESSOR_SECONDS = 6
 # How long a frozen holder stays frozen beside its successor: many of a job's writes.
 _RIVALRY_SECONDS = 0.3
@@ -58,12 +58,11 @@ class Faults:
         return "every replica"
 
     def step_clock(self, random):
-        replica, step = random.choice(self._cluster.replicas), random.choice(["+25h", "-1h", "+30", "-30"])
+        replica, step = random.choice(self._cluster.replicas), random.choice([25 * 3600, -3600, 30, -30])
         replica.set_clock(step)
-        # Longer than libfaketime caches the offset.
-        time.sleep(random.uniform(2, 3))
-        replica.set_clock("+0")
-        return f"{replica.name} by {step}"
+        time.sleep(random.uniform(0.5, 2))
+        replica.set_clock(0)
+        return f"{replica.name} by {step:+} s"
 
     def restart_database(self, _random):
         self._cluster.database.restart()

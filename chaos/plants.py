@@ -40,7 +40,7 @@ BUGS = {
 
 
 def environment(bug, program):
-    if bug is None or BUGS[bug][0] != program:
-        return {}
+    """Return what makes that program run startup/sitecustomize.py, with the bug if it is meant for it."""
     package = Path(__file__).parent
-    return {"CHAOS_PLANT": bug, "PYTHONPATH": f"{package / 'planted'}:{package.parent}"}
+    planted = {"CHAOS_PLANT": bug} if bug and BUGS[bug][0] == program else {}
+    return {"PYTHONPATH": f"{package / 'startup'}:{package.parent}", **planted}

@@ -22,14 +22,14 @@ class Strike(NamedTuple):
 
 LANES = (
     Lane(("kill_replica", "freeze_replica") * 2 + ("restart_replica", "roll_replicas"), 3, 0.5),
-    Lane(("step_clock",), 2, 2),
+    Lane(("step_clock",), 3, 3),
     Lane(("restart_database", "fail_database_over"), 1, 6),
-    Lane(("kill_redis", "freeze_redis", "restart_redis"), 4, 2),
+    Lane(("kill_redis", "freeze_redis", "restart_redis"), 4, 3),
     Lane(
         ("drop_traffic", "delay_traffic", "lose_replies") * 2 + ("cut_connections", "partition_site"), 8, 0.5
     ),
-    Lane(("kill_wrapper", "freeze_wrapper", "terminate_wrapper"), 2, 0.3),
-    Lane(("kill_python_worker", "freeze_python_worker"), 1, 4),
+    Lane(("kill_wrapper", "freeze_wrapper", "terminate_wrapper"), 3, 0.3),
+    Lane(("kill_python_worker", "freeze_python_worker"), 2, 1),
 )
 KINDS = frozenset(kind for lane in LANES for kind in lane.deck)
 

@@ -13,8 +13,8 @@ from chaos.journal import Journal, now
 from chaos.workload import Outcome
 from lockd_client import Busy, Client, LeaseLost, Unavailable
 
-QUICK_THREADS = 3
-# Leaves the processor some time for the servers that are restarting.
+QUICK_THREADS = 12
+# Without it, a worker that is refused would spin.
 REST_SECONDS = 0.01
 CHECK_EVERY_SECONDS = 0.02
 
@@ -72,7 +72,7 @@ def main(holder, seed, pace, weather):
         while not stop.wait(REST_SECONDS):
             attempt(client, holder, workload.draw(random, quick=quick, calm=weather == "calm"), journal)
 
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(QUICK_THREADS) as pool:
         threads = [pool.submit(keep_working, number) for number in range(QUICK_THREADS if quick else 1)]
         wait(threads, return_when=FIRST_EXCEPTION)
         stop.set()

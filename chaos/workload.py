@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 # Two groups that share no name, so that a dead holder of a load does not halt the quick grants.
-QUICK_NAMES = ("dw/quick-1", "dw/quick-2", "dw/quick-3")
+QUICK_NAMES = tuple(f"dw/quick-{number}" for number in range(1, 13))
 LOAD_NAMES = ("dw/load-1", "dw/load-2")
 NAMES = (*QUICK_NAMES, *LOAD_NAMES)
 # The least that the docs advise with replicas. Under faults TTLs are far shorter, so that leases lapse.
@@ -36,14 +36,14 @@ class Request:
 
 def draw(random, *, quick, calm):
     table = "table/hot" if quick else "table/facts"
-    use = random.choices(["write", "read", None], [1, 3, 4])[0]
+    use = random.choices(["write", "read", None], [1, 6, 33] if quick else [1, 3, 4])[0]
     return Request(
         guid=f"{random.getrandbits(64):016x}",
         name=random.choice(QUICK_NAMES if quick else LOAD_NAMES),
         writes=[table] * (use == "write"),
         reads=[table] * (use == "read"),
         ttl_seconds=CALM_TTL_SECONDS if calm else random.choice([2, 3]),
-        wait_seconds=60 if calm else random.choice([0, 2, 2, 2] if quick else [4]),
+        wait_seconds=60 if calm else random.choice([0, 1, 1, 1] if quick else [4]),
         work_seconds=random.uniform(0.001, 0.005) if quick else random.uniform(0.1, 0.8),
         fails=random.random() < 0.1,
     )
