@@ -40,8 +40,9 @@ class DatabasePair:
             f"postgresql://lockd@127.0.0.1:{self.primary.port},127.0.0.1:{self.standby.port}/{_DATABASE}"
         )
 
-    def restart(self):
+    def restart(self, down_seconds):
         self.primary.stop()
+        time.sleep(down_seconds)
         self.primary.start()
         self._await_standby()
 

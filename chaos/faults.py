@@ -64,8 +64,8 @@ class Faults:
         replica.set_clock(0)
         return f"{replica.name} by {step:+} s"
 
-    def restart_database(self, _random):
-        self._cluster.database.restart()
+    def restart_database(self, random):
+        self._cluster.database.restart(down_seconds=random.uniform(0, 2))
         return "the primary"
 
     def fail_database_over(self, _random):
@@ -167,13 +167,19 @@ class Faults:
     @contextmanager
     def _holder_among(self, holders, random):
         """Yield one that is at work, and keep it at work. Failing that, yield one that waits."""
-        holder, grant = random.choice(holders), None
+        holder, grant, gives_up_at = random.choice(holders), None, now() + _FIND_HOLDER_SECONDS
         with ExitStack() as stack:
-            if working := within(_FIND_HOLDER_SECONDS, lambda: self._working(holders)):
-                grant = working[-1]
-                holder = grant.holder
-                stack.enter_context(self._workforce.lingering(grant.guid))
+            while not grant and (working := within(gives_up_at - now(), lambda: self._working(holders))):
+                stack.enter_context(self._workforce.lingering(working[-1].guid))
+                if self._works_again(working[-1]):
+                    grant = working[-1]
+                    holder = grant.holder
             yield holder, self._workforce.processes[holder], grant
+
+    def _works_again(self, grant):
+        """A job looks for its marker after each write, so one that writes again has not missed it."""
+        marked_at = now()
+        return within(0.2, lambda: self._reader.latest().grants[grant.guid].worked_until > marked_at)
 
     def _working(self, holders):
         records = self._reader.latest()

@@ -82,8 +82,9 @@ class Records:
                 self.grants[fields["guid"]] = Grant(at=at, **fields)
             case "work":
                 grant = self.grants[fields["guid"]]
-                grant.worked_from = at if grant.worked_from is None else grant.worked_from
+                # In this order, since another thread takes `worked_from` to mean that both are set.
                 grant.worked_until = at
+                grant.worked_from = at if grant.worked_from is None else grant.worked_from
             case "result":
                 self.results[fields["guid"]] = Result(fields["outcome"], fields["asked_at"], at)
             case "event":

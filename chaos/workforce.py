@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -49,6 +50,8 @@ class Workforce:
         self._shell = Shell(folder, [], PYTHONPATH=str(ROOT))
         self._stop = threading.Event()
         self._starting = threading.Lock()
+        self._marking = threading.Lock()
+        self._lingerers = Counter()
         self._pool = ThreadPoolExecutor(max_workers=16)
         self.processes = {}
         self._holders = [self._pool.submit(self._keep_wrapping, holder) for holder in WRAPPERS]
@@ -58,12 +61,18 @@ class Workforce:
 
     @contextmanager
     def lingering(self, guid):
+        # Counted, since two faults may hold on to the same job.
         marker = workload.lingering(self._folder, guid)
-        marker.touch()
+        with self._marking:
+            self._lingerers[guid] += 1
+            marker.touch()
         try:
             yield
         finally:
-            marker.unlink(missing_ok=True)
+            with self._marking:
+                self._lingerers[guid] -= 1
+                if not self._lingerers[guid]:
+                    marker.unlink()
 
     def start_job(self, guid, name):
         """Run one more wrapped job, on a name of its own."""
