@@ -25,7 +25,7 @@ LEAST_ROLE = {
 
 
 @pytest.fixture(scope="module")
-def guarded(tmp_path_factory, certificate):
+def guarded(request, new_database, tmp_path_factory, certificate):
     folder = tmp_path_factory.mktemp("guarded")
     file = folder / "keys.jsonl"
     secrets = {role: keys.add(file, role, role, []) for role in ROLES[2:]}
@@ -35,7 +35,7 @@ def guarded(tmp_path_factory, certificate):
     }
     secrets |= {"nobody": None, "stranger": "lockd_unknown"}
     tls = ("--tls-cert", certificate.cert, "--tls-key", certificate.key)
-    server = Server(folder, f"sqlite:///{folder}/lockd.db", "--keys", file, *tls).start()
+    server = Server(folder, new_database(getattr(request, "param", "sqlite")), "--keys", file, *tls).start()
     clients = {
         who: server.client(api_key=secret, ca_file=certificate.cert) for who, secret in secrets.items()
     }
@@ -100,6 +100,7 @@ def test_every_rpc_keeps_a_key_inside_its_prefixes(guarded, transport, method, n
     assert transport(guarded, method, "dw", request) == (method == "ListTables")
 
 
+@pytest.mark.parametrize("guarded", ["sqlite", "postgresql"], indirect=True)
 def test_prefixes_filter_what_is_listed(guarded, name):
     events = guarded.dw.watch()
     for job in (f"hr/{name}", f"tx{name}", name):

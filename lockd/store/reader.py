@@ -39,7 +39,8 @@ def visible(access: Access) -> ColumnElement[bool]:
 
 
 def _in_prefixes(key: ColumnElement[str], access: Access) -> ColumnElement[bool]:
-    return or_(*(key.between(prefix, prefix + chr(sys.maxunicode)) for prefix in access.prefixes))
+    # Not BETWEEN, in whose lower bound PostgreSQL allows no COLLATE.
+    return or_(*((key >= prefix) & (key <= prefix + chr(sys.maxunicode)) for prefix in access.prefixes))
 
 
 def _visible_by_best_route(connection: Connection, access: Access) -> ColumnElement[bool]:
