@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 GENERATED ?= clients/python
 
-.PHONY: run test lint proto lock demo bench
+.PHONY: run test lint proto lock demo bench chaos
 
 run: .venv/ready
 	@$(BIN)/lockd serve
@@ -24,6 +24,9 @@ demo: .venv/ready
 
 bench: .venv/ready
 	$(BIN)/python -m bench $(PARTS)
+
+chaos: .venv/ready
+	$(BIN)/python -m chaos $(OPTIONS)
 
 proto: .venv-codegen/ready
 	.venv-codegen/bin/python -m grpc_tools.protoc -Ilockd_client/proto=proto/lockd/v1 \
