@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
 
 from lockd.rules import batch, limits, recovery
 from lockd.rules.clock import LeaseClock
@@ -74,16 +74,17 @@ class Committer:
         try:
             return self._commit_together(commands)
         except Exception as error:
-            if len(commands) > 1 and not isinstance(error, OperationalError | InternalError | DatabaseError):
-                # The database is there, so one of the commands is at fault. It must fail alone.
-                alone = [self.commit([command]) for command in commands]
-                events = [event for each in alone for event in each.events]
-                return Committed([each.replies[0] for each in alone], changed=None, events=events)
             failure: Exception = error
             if isinstance(error, DBAPIError):
                 failure = DatabaseError(f"lockd cannot write to its database: {explain(error)}")
-            elif not isinstance(error, DatabaseError):
-                log.exception("a transaction failed")
+            if not isinstance(error, OperationalError | InterfaceError | InternalError | DatabaseError):
+                # A driver's traceback can quote a whole row, secrets and all.
+                log.error("a transaction failed: %s", failure, exc_info=failure is error)
+                if len(commands) > 1:
+                    # The database is there, so one of the commands is at fault. It must fail alone.
+                    alone = [self.commit([command]) for command in commands]
+                    events = [event for each in alone for event in each.events]
+                    return Committed([each.replies[0] for each in alone], changed=None, events=events)
             return Committed([failure] * len(commands), failure=failure)
 
     def _commit_together(self, commands: Sequence[Command[Any]]) -> Committed:
