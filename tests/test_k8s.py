@@ -305,6 +305,7 @@ FAULTS = [
     ([], {}, {}),
     (["LockdReplicaDown"], {"up": "0x30", "lockd_ready": "_x30"}, {}),
     (["LockdReplicaDown"], {"lockd_ready": "0x30"}, {}),
+    (["LockdReplicaMissing"], {"up": "1x5 _x25", "lockd_ready": "1x5 _x25"}, {}),
     (["LockdDown", "LockdReplicaDown"], {"lockd_ready": "0x30"}, {"lockd_ready": "0x30"}),
     (["LockdDown"], dict.fromkeys(HEALTHY, "_x30"), dict.fromkeys(HEALTHY, "_x30")),
     (["LockdStaleLease"], {"lockd_stale": "1x30"}, {"lockd_stale": "1x30"}),

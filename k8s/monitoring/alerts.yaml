@@ -16,6 +16,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The lockd replica {{ $labels.instance }} does not answer, or cannot write."
+      # A pod that is pending or deleted has no address, so it is not even scraped.
+      - alert: LockdReplicaMissing
+        expr: count(up{job="lockd"}) < max_over_time(count(up{job="lockd"})[1d:5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: lockd has fewer replicas than it had in the last day.
       - alert: LockdStaleLease
         expr: max(lockd_stale{job="lockd"}) > 0
         for: 1m

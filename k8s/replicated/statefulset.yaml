@@ -6,10 +6,9 @@ spec:
   replicas: 3
   updateStrategy:
     type: RollingUpdate
-  # Longer than DNS is usually cached, so clients can find the new pod before the next one goes.
-  minReadySeconds: 35
   template:
     spec:
+      terminationGracePeriodSeconds: 60
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -33,7 +32,8 @@ spec:
               valueFrom:
                 secretKeyRef: {name: lockd-db, key: url}
           lifecycle:
-            # Keep answering until every node has taken this pod out of the Service.
+            # Keep answering for longer than DNS is usually cached, so that clients can find the pod that
+            # was replaced before this one. Most versions ignore minReadySeconds for parallel pods.
             preStop:
               exec:
-                command: [sleep, "5"]
+                command: [sleep, "35"]
