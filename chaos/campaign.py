@@ -1,5 +1,6 @@
 """A campaign from start to end: rounds of faults and healing, a rolling restart, and the verdict."""
 
+import itertools
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from chaos.faults import Faults, within
 from chaos.journal import Journal, now
 from chaos.records import Reader
 from chaos.workforce import ROOT, Workforce, python
-from chaos.workload import NAMES
+from chaos.workload import CALM_TTL_SECONDS, NAMES
 from tests.harness.shell import Shell
 from tests.harness.waiting import until
 
@@ -36,10 +37,16 @@ class Campaign:
                 self._folder, self._journal, cleanup, plants.environment(self._bug, "lockd")
             )
             self._start_watchers(cleanup)
-            if violations := self._storm(faults, grants, deadline):
-                return violations
-            self._roll_under_load()
-            self._record_status_table()
+            try:
+                if violations := self._storm(faults, grants, deadline):
+                    return violations
+                self._roll_under_load()
+                self._record_status_table()
+            except Exception:
+                # A violation may well be why the campaign broke down.
+                if violations := checker.check_safety(self.reader.latest()):
+                    return violations
+                raise
         return checker.check(self.reader.latest())
 
     def _start_watchers(self, cleanup):
@@ -92,6 +99,8 @@ class Campaign:
     def _await_progress(self):
         for replica in self._cluster.replicas:
             replica.report_crash()
+        links = itertools.chain(*self._cluster.network.sites)
+        self._journal.write("replies lost", count=sum(link.replies_lost for link in links))
         healed_at = now()
         self._journal.write("healed", at=healed_at)
         within(
@@ -105,7 +114,8 @@ class Campaign:
             with workforce.lingering(_SPANNING_GUID):
                 workforce.start_job(_SPANNING_GUID, "dw/spanning")
                 until(lambda: _SPANNING_GUID in self.reader.latest().grants, what="the spanning job")
-                self._cluster.roll()
+                # That job began on the first replica, and survives only if it moves to another.
+                self._cluster.roll(first_down_seconds=CALM_TTL_SECONDS + 1)
                 self._await_progress()
             workforce.drain()
 

@@ -16,9 +16,14 @@ class Violation(NamedTuple):
     detail: str
 
 
+def check_safety(records):
+    """Check what must hold at every moment."""
+    return [*overlaps(records), *bad_tokens(records), *crashes(records)]
+
+
 def check_so_far(records):
     """Check what must hold after any healing, with work still in progress."""
-    return [*overlaps(records), *bad_tokens(records), *stalls(records), *crashes(records)]
+    return [*check_safety(records), *stalls(records)]
 
 
 def check(records):
@@ -27,6 +32,8 @@ def check(records):
 
 
 def overlaps(records):
+    for guid in records.granted_twice:
+        yield Violation("overlap", f"the work of GUID {guid} started twice")
     for name, earlier, grant in _rivals(records, lambda grant: grant.worked_until):
         if earlier.worked_until >= grant.worked_from:
             seconds = earlier.worked_until - grant.worked_from
@@ -65,7 +72,7 @@ def bad_status_rows(records):
             yield Violation("status", f"GUID {guid} has {len(rows)} rows, not one")
         elif grant and (rows[0].job_id, rows[0].job_name) != (grant.run_id, grant.name):
             yield Violation("status", f"{grant} is recorded as {rows[0]}")
-        elif rows and rows[0].status_indicator not in (promised or ("CF" if grant else "FA")):
+        elif rows and rows[0].status_indicator not in (promised or _possible_letters(grant)):
             seen = result.outcome if result else "granted" if grant else "never granted"
             yield Violation("status", f"its worker saw GUID {guid} as {seen}, but there is {rows[0]}")
 
@@ -124,10 +131,18 @@ def stopped_jobs(records):
     for guid, result in calm_results(records).items():
         if result.outcome not in (Outcome.COMPLETED, Outcome.FAILED):
             yield Violation("rolling restart", f"GUID {guid} ended as {result.outcome}")
+    for guid, grant in records.grants.items():
+        if records.calm_from is not None and grant.at >= records.calm_from and guid not in records.results:
+            yield Violation("rolling restart", f"{grant} never ended for its worker")
 
 
 def crashes(records):
     return [Violation("crash", process) for process in records.crashes]
+
+
+def _possible_letters(grant):
+    """How a run may have ended when its worker was not told."""
+    return "FA" if grant is None else "CF" if grant.finished else "F"
 
 
 def _rivals(records, rank):

@@ -1,5 +1,6 @@
 """The servers under test, and the links to them."""
 
+import re
 import shutil
 import time
 from contextlib import closing
@@ -36,9 +37,7 @@ class DatabasePair:
             self.primary.execute(f"ALTER SYSTEM SET {setting}")
         self.primary.execute("SELECT pg_reload_conf()")
         self._build_standby()
-        self.url = (
-            f"postgresql://lockd@127.0.0.1:{self.primary.port},127.0.0.1:{self.standby.port}/{_DATABASE}"
-        )
+        self.addresses = [f"127.0.0.1:{server.port}" for server in (self.primary, self.standby)]
 
     def restart(self, down_seconds):
         self.primary.stop()
@@ -86,6 +85,9 @@ class Replica(Server):
         if self.log_file.exists():
             with self._whole_log.open("a") as log:
                 log.write(self.log())
+            # Such as a second holder that only the database's unique index stopped.
+            for line in re.findall(r".*(?: ERROR |Traceback).*", self.log()):
+                self._journal.write("crash", process=f"{self.name} logged: {line}")
             self.log_file.unlink()
 
     def revive(self):
@@ -95,7 +97,7 @@ class Replica(Server):
             try:
                 return self.start()
             except AssertionError:
-                if self.process.poll() is None:
+                if "cannot open" not in self.log():
                     raise
                 time.sleep(0.2)
         raise RuntimeError(f"{self.name} does not start: {self.log()}")
@@ -105,9 +107,10 @@ class Replica(Server):
         if (exit_code := self.process.poll()) is not None:
             self._journal.write("crash", process=f"{self.name} exited {exit_code}")
 
-    def restart(self):
-        self.report_crash()
-        self.terminate()
+    def restart(self, down_seconds=0):
+        if exit_code := self.terminate():
+            self._journal.write("crash", process=f"{self.name} exited {exit_code}")
+        time.sleep(down_seconds)
         self.revive()
 
 
@@ -132,17 +135,21 @@ class Cluster:
         self.database = DatabasePair(cleanup)
         self.redis = Redis().start()
         cleanup.callback(self.redis.kill)
+        # Only the last replica's, since a proxy slows every write.
+        self.database_links = [cleanup.enter_context(closing(Proxy(to))) for to in self.database.addresses]
+        routes = [self.database.addresses] * (REPLICAS - 1) + [[link.address for link in self.database_links]]
         self.replicas = []
-        for number in range(REPLICAS):
-            replica = Replica(
-                folder, journal, f"replica-{number}", self.database.url, self.redis.url, server_env
-            )
+        for number, hosts in enumerate(routes):
+            url = f"postgresql://lockd@{','.join(hosts)}/{_DATABASE}"
+            replica = Replica(folder, journal, f"replica-{number}", url, self.redis.url, server_env)
             cleanup.callback(replica.launch().kill)
             self.replicas.append(replica)
         for replica in self.replicas:
             replica.await_ready()
         self.network = Network(self.replicas, cleanup)
 
-    def roll(self):
-        for replica in self.replicas:
+    def roll(self, first_down_seconds=0):
+        first, *others = self.replicas
+        first.restart(first_down_seconds)
+        for replica in others:
             replica.restart()

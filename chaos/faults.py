@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from unittest.mock import patch
 
 from chaos.journal import now
 from chaos.workforce import LOAD_WORKERS, WRAPPERS
@@ -57,12 +58,15 @@ class Faults:
         self._cluster.roll()
         return "every replica"
 
-    def step_clock(self, random):
-        replica, step = random.choice(self._cluster.replicas), random.choice([25 * 3600, -3600, 30, -30])
-        replica.set_clock(step)
-        time.sleep(random.uniform(0.5, 2))
-        replica.set_clock(0)
-        return f"{replica.name} by {step:+} s"
+    def step_clock_forward(self, random):
+        return self._step_clock(25 * 3600, random)
+
+    def step_clock_back(self, random):
+        return self._step_clock(-3600, random)
+
+    def cut_replica_off_database(self, random):
+        self._silence(self._cluster.database_links, random.uniform(0.5, 4))
+        return self._cluster.replicas[-1].name
 
     def restart_database(self, random):
         self._cluster.database.restart(down_seconds=random.uniform(0, 2))
@@ -103,19 +107,11 @@ class Faults:
         return f"site {site}"
 
     def delay_traffic(self, random):
-        link, label = self._pick_link(random)
-        link.delay_seconds = random.uniform(0.02, 0.4)
-        time.sleep(random.uniform(0.3, 1))
-        link.delay_seconds = 0
-        return label
+        return self._spoil_site(random, "delay_seconds", random.uniform(0.02, 0.4))
 
     def lose_replies(self, random):
-        link, label = self._pick_link(random)
         # Any reply that names a job, as a grant does.
-        link.lose_replies_with = b"dw/"
-        time.sleep(random.uniform(0.2, 0.8))
-        link.lose_replies_with = None
-        return label
+        return self._spoil_site(random, "lose_replies_with", b"dw/")
 
     def cut_connections(self, random):
         link, label = self._pick_link(random)
@@ -149,6 +145,13 @@ class Faults:
 
     def freeze_python_worker(self, random):
         return self._freeze_holder(LOAD_WORKERS, random)
+
+    def _step_clock(self, seconds, random):
+        replica = random.choice(self._cluster.replicas)
+        replica.set_clock(seconds)
+        time.sleep(random.uniform(0.5, 2))
+        replica.set_clock(0)
+        return replica.name
 
     def _freeze_holder(self, holders, random):
         with self._holder_among(holders, random) as (holder, process, grant), frozen(process):
@@ -195,6 +198,15 @@ class Faults:
         site = random.randrange(len(self._cluster.network.sites))
         replica = random.randrange(len(self._cluster.replicas))
         return self._cluster.network.sites[site][replica], f"site {site} to replica-{replica}"
+
+    def _spoil_site(self, random, setting, value):
+        """Change all of a site's links, since its clients may be using any of them."""
+        site = random.randrange(len(self._cluster.network.sites))
+        with ExitStack() as stack:
+            for link in self._cluster.network.sites[site]:
+                stack.enter_context(patch.object(link, setting, value))
+            time.sleep(random.uniform(0.2, 1))
+        return f"site {site}"
 
     def _silence(self, links, seconds):
         for link in links:

@@ -1,12 +1,13 @@
 """What a campaign really exercised, so that a pass cannot be an empty one."""
 
+import time
 from bisect import bisect_left
 from collections import Counter
 
 from chaos import checker, schedule
 from chaos.workload import Outcome
 
-_SIDE_FAULTS = ("kill_redis", "freeze_redis", "restart_redis", "step_clock")
+_SIDE_FAULTS = ("kill_redis", "freeze_redis", "restart_redis", "step_clock_forward", "step_clock_back")
 
 
 def evidence(records):
@@ -16,6 +17,7 @@ def evidence(records):
     lost = {guid for guid in records.grants.keys() & records.results if _was_lost(records.results[guid])}
     events = max(records.watches.values(), key=len, default=[])
     expired = {event.run_id for event in events if event.kind == "expired"}
+    an_hour_on = (time.time() + 3600) * 1_000_000
     return {
         "grants to wrappers": len(wrapped),
         "grants to Python workers": len(grants) - len(wrapped),
@@ -25,6 +27,8 @@ def evidence(records):
         "grants that expired": sum(grant.run_id in expired for grant in grants),
         "wrapped jobs stopped for a lost lease": len(lost & wrapped),
         "Python blocks stopped for a lost lease": len(lost - wrapped),
+        "tokens that a clock step has put ahead": sum(grant.token > an_hour_on for grant in grants),
+        "replies lost": records.replies_lost,
         "events watched": len(events),
     }
 

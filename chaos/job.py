@@ -15,10 +15,10 @@ LONGEST_LIFE_SECONDS = 120
 
 
 def main(asked, work_seconds, linger, fails):
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if os.fork():
-        os.wait()
-        sys.exit(FAILURE_EXIT_CODE if fails else 0)
+        _, status = os.wait()
+        sys.exit(FAILURE_EXIT_CODE if status else 0)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # Out of the wrapper's process group, and not the child that the kernel kills with the watchdog.
     os.setsid()
     journal, began_at = Journal("."), now()
@@ -28,8 +28,11 @@ def main(asked, work_seconds, linger, fails):
     while True:
         journal.write("work", guid=asked["guid"])
         if now() - began_at >= (LONGEST_LIFE_SECONDS if os.access(linger, os.F_OK) else work_seconds):
-            return
+            break
         time.sleep(WRITE_EVERY_SECONDS)
+    if fails:
+        sys.exit(FAILURE_EXIT_CODE)
+    journal.write("finished", guid=asked["guid"])
 
 
 if __name__ == "__main__":

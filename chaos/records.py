@@ -23,6 +23,8 @@ class Grant:
     # The first and the last moment at which the holder is known to have worked.
     worked_from: float | None = None
     worked_until: float | None = None
+    # It did all of its work, and did not fail.
+    finished: bool = False
 
     @property
     def claims(self):
@@ -65,9 +67,11 @@ class StatusRow(NamedTuple):
 @dataclass
 class Records:
     grants: dict[str, Grant] = field(default_factory=dict)
+    granted_twice: list[str] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
     watches: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
     faults: list[Fault] = field(default_factory=list)
+    replies_lost: int = 0
     healed_at: list[float] = field(default_factory=list)
     # From this moment, the only fault is the rolling restart.
     calm_from: float | None = None
@@ -78,6 +82,8 @@ class Records:
 
     def add(self, record, at, **fields):
         match record:
+            case "grant" if fields["guid"] in self.grants:
+                self.granted_twice.append(fields["guid"])
             case "grant":
                 self.grants[fields["guid"]] = Grant(at=at, **fields)
             case "work":
@@ -85,6 +91,10 @@ class Records:
                 # In this order, since another thread takes `worked_from` to mean that both are set.
                 grant.worked_until = at
                 grant.worked_from = at if grant.worked_from is None else grant.worked_from
+            case "finished":
+                self.grants[fields["guid"]].finished = True
+            case "replies lost":
+                self.replies_lost = fields["count"]
             case "result":
                 self.results[fields["guid"]] = Result(fields["outcome"], fields["asked_at"], at)
             case "event":

@@ -22,8 +22,9 @@ class Strike(NamedTuple):
 
 LANES = (
     Lane(("kill_replica", "freeze_replica") * 2 + ("restart_replica", "roll_replicas"), 3, 0.5),
-    Lane(("step_clock",), 3, 3),
+    Lane(("step_clock_forward", "step_clock_back"), 3, 3),
     Lane(("restart_database", "fail_database_over"), 1, 6),
+    Lane(("cut_replica_off_database",), 1, 8),
     Lane(("kill_redis", "freeze_redis", "restart_redis"), 4, 3),
     Lane(
         ("drop_traffic", "delay_traffic", "lose_replies") * 2 + ("cut_connections", "partition_site"), 8, 0.5

@@ -4,9 +4,10 @@ libfaketime would reach deeper, but under load it slows a replica fivefold and b
 """
 
 import time
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 
 _READS_PER_SECOND = 10
 
@@ -27,4 +28,4 @@ def follow(offset_file):
 
     true_time = time.time
     time.time = lambda: true_time() + offset_seconds(int(time.monotonic() * _READS_PER_SECOND))
-    committer.wall_time = lambda: datetime.fromtimestamp(time.time(), UTC)
+    committer.datetime = SimpleNamespace(now=lambda zone: datetime.fromtimestamp(time.time(), zone))

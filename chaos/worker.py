@@ -1,5 +1,6 @@
 """Python workers: `python -m chaos.worker HOLDER SEED quick|load calm|stormy`. TERM drains it."""
 
+import os
 import signal
 import sys
 import threading
@@ -50,6 +51,7 @@ def attempt(client, holder, request, journal):
             if request.fails:
                 raise PlannedFailure
             finished = True
+            journal.write("finished", guid=request.guid)
         outcome = Outcome.COMPLETED
     except PlannedFailure:
         outcome = Outcome.FAILED
@@ -65,11 +67,11 @@ def attempt(client, holder, request, journal):
 def main(holder, seed, pace, weather):
     client, journal, stop = Client(), Journal("."), threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    quick = pace == "quick"
+    quick, campaign = pace == "quick", os.getppid()
 
     def keep_working(thread):
         random = Random(f"{seed}/{thread}")
-        while not stop.wait(REST_SECONDS):
+        while not stop.wait(REST_SECONDS) and os.getppid() == campaign:
             attempt(client, holder, workload.draw(random, quick=quick, calm=weather == "calm"), journal)
 
     with ThreadPoolExecutor(QUICK_THREADS) as pool:

@@ -116,6 +116,19 @@ def test_each_grant_and_ending_has_exactly_its_row(story, spoil):
     assert "status" in story.verdict()
 
 
+@pytest.mark.parametrize("outcome", ["signalled", None])
+def test_only_finished_work_may_be_complete(story, outcome):
+    grant = story.run("a", 3, 4, outcome=outcome)
+    assert story.verdict() == {"status"}
+    story.records.add("finished", 4, guid=grant.guid)
+    assert story.verdict() == set()
+
+
+def test_work_may_not_start_twice(story):
+    story.records.add("grant", 3, guid="g1")
+    assert story.verdict() == {"overlap"}
+
+
 def test_a_refusal_needs_its_row(story):
     story.records.add("result", 3, guid="refused", outcome="refused", asked_at=3)
     assert story.verdict() == {"status"}
@@ -156,11 +169,12 @@ def test_every_name_starts_new_work_soon_after_a_healing(story, last_begins, ver
     assert story.verdict() == verdict
 
 
-def test_a_job_may_be_stopped_by_faults_but_not_by_the_rolling_restart(story):
-    story.run("a", 3, 4, outcome="lost", letter="F")
+@pytest.mark.parametrize("outcome", ["lost", None])
+def test_a_job_may_be_stopped_by_faults_but_not_by_the_rolling_restart(story, outcome):
+    story.run("a", 3, 4, outcome=outcome, letter="F")
     story.records.add("calm", 5)
     assert story.verdict() == set()
-    story.run("a", 6, 7, outcome="lost", letter="F")
+    story.run("a", 6, 7, outcome=outcome, letter="F")
     assert story.verdict() == {"rolling restart"}
 
 

@@ -37,9 +37,11 @@ class Proxy:
                 except OSError:
                     near.close()
                     continue
+                # Before a pump or a cut can close either, which would raise here and end this loop.
+                for each in (near, far):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += [near, far]
                 for source, sink in ((near, far), (far, near)):
-                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(
                         target=self._pump, args=(source, sink, source is far), daemon=True
                     ).start()
