@@ -97,7 +97,7 @@ class Replica(Server):
             try:
                 return self.start()
             except AssertionError:
-                if "cannot open" not in self.log():
+                if not re.search(r"^Error: (cannot open|.* its database)", self.log(), re.MULTILINE):
                     raise
                 time.sleep(0.2)
         raise RuntimeError(f"{self.name} does not start: {self.log()}")
