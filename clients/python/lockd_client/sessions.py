@@ -18,7 +18,7 @@ from typing import Any
 from grpclib.client import Channel, Stream
 from grpclib.config import Configuration
 from grpclib.const import Cardinality, Status
-from grpclib.exceptions import GRPCError
+from grpclib.exceptions import GRPCError, StreamTerminatedError
 
 from lockd_client import clock, wire
 from lockd_client.endpoints import Endpoint
@@ -36,6 +36,7 @@ _KEEPALIVE = Configuration(
 
 
 _CONNECT_SECONDS = 3
+_GOODBYE_SECONDS = 0.01
 _TIMED_OUT = Result(code=Status.DEADLINE_EXCEEDED.value, message="timed out")
 
 
@@ -111,9 +112,14 @@ class Session:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             if isinstance(cause, GRPCError):
                 self._fail(cause.status, cause.message or cause.status.name)
+            elif isinstance(cause, ConnectionRefusedError):
+                self._fail(Status.UNAVAILABLE, "connection refused")
+            elif isinstance(cause, StreamTerminatedError) and not tls and not self._heard_at:
+                self._fail(
+                    Status.UNAVAILABLE, f"{cause}. If lockd uses TLS, set LOCKD_CA_FILE or LOCKD_TLS=1"
+                )
             else:
-                refused = isinstance(cause, ConnectionRefusedError)
-                self._fail(Status.UNAVAILABLE, "connection refused" if refused else str(cause) or repr(cause))
+                self._fail(Status.UNAVAILABLE, str(cause) or repr(cause))
         finally:
             self._fail(Status.UNAVAILABLE, "the connection was closed")
             channel.close()
@@ -151,6 +157,12 @@ class Session:
 
 
 class _Loop(asyncio.SelectorEventLoop):
+    async def create_connection(self, *arguments: Any, **options: Any) -> Any:
+        # Closing would wait 30 seconds for a frozen server's goodbye, and keep its calls from the next one.
+        if options.get("ssl"):
+            options["ssl_shutdown_timeout"] = _GOODBYE_SECONDS
+        return await super().create_connection(*arguments, **options)
+
     async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
         # The default executor takes no work once the main thread has ended, but leases may outlive it.
         found: Future[Any] = Future()
