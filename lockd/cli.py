@@ -240,7 +240,7 @@ def recover(db: URL, hold: float, skip: int) -> None:
       lockd recover --db postgresql://lockd@localhost/lockd
     """
     _require_file(db)
-    with closing(Database.open(db)) as database, maintenance(Writer(database)) as turn:
+    with closing(Database.open(db, must_exist=True)) as database, maintenance(Writer(database)) as turn:
         recovery.recover(turn, recovery.Loss("The database was restored from a backup", hold, skip))
         turn.counters.lineage = ""
     click.echo(f"{database.label} is ready. The next run is number {turn.counters.last_run_id + 1}.")

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 
 import psycopg
 import pytest
+from sqlalchemy.exc import DBAPIError
 
 from lockd.engine.committer import Committer
 from lockd.rules.acquire import Acquire
@@ -100,13 +101,15 @@ def test_a_job_keeps_its_lease_when_its_replica_fails(postgres, start_server, sh
 
 
 @pytest.mark.parametrize("fault", ["frozen", "cut off from its database"])
-def test_a_waiter_keeps_its_turn_when_its_replica_fails(postgres, start_server, fault):
-    db = postgres.new_database()
+def test_a_waiter_keeps_its_turn_when_its_replica_fails(postgres, start_server, certificate, fault):
+    db, tls = postgres.new_database(), ("--tls-cert", certificate.cert, "--tls-key", certificate.key)
     with closing(Proxy(f"127.0.0.1:{postgres.port}")) as link, ThreadPoolExecutor() as pool:
-        first, second = start_server(db.replace(f"127.0.0.1:{postgres.port}", link.address)), start_server(db)
-        client = second.client(retry=30)
+        first = start_server(db.replace(f"127.0.0.1:{postgres.port}", link.address), *tls)
+        second = start_server(db, *tls)
+        client = second.client(retry=30, ca_file=certificate.cert)
         client.acquire("a", guid="holder")
-        waiter = pool.submit(Client(f"{first.address},{second.address}").acquire, "a", guid="waiter", wait=60)
+        both = Client(f"{first.address},{second.address}", ca_file=certificate.cert)
+        waiter = pool.submit(both.acquire, "a", guid="waiter", wait=60)
         until(lambda: any(each.run.heartbeat_at > each.run.requested_at for each in client.status().waiters))
         if fault == "frozen":
             first.process.send_signal(signal.SIGSTOP)
@@ -116,15 +119,26 @@ def test_a_waiter_keeps_its_turn_when_its_replica_fails(postgres, start_server, 
         assert waiter.result().token
 
 
-def test_a_server_that_sees_its_database_go_back_holds_new_starts(db):
+def test_servers_that_see_their_database_go_back_hold_new_starts_and_recover_once(db):
     with closing(Database.open(parse_url(db))) as database:
-        committer = Committer(database, failover_hold_seconds=0)
-        committer.commit([Acquire(request_id="1", name="a", guid="g")])
+        replicas = [Committer(database, failover_hold_seconds=0) for _ in range(2)]
+        for replica in replicas * 2:
+            replica.commit([Acquire(request_id="1", name="a", guid="g")])
         for statement in ("DELETE FROM lockd_claims", "UPDATE lockd_clock SET revision = 0"):
             sql(db, statement)
-        assert committer.commit([]).failure
-        refusal = committer.commit([Acquire(request_id="2", name="a", guid="h")]).replies[0]
-    assert (refusal.answer, "gone back in time" in refusal.message) == ("refused", True)
+        for number, replica in enumerate(replicas, 2):
+            assert replica.commit([]).failure
+            refusal = replica.commit([Acquire(request_id=str(number), name="a", guid="h")]).replies[0]
+            assert (refusal.answer, "gone back in time" in refusal.message) == ("refused", True)
+            assert [blocker.run for blocker in refusal.blockers] == [None]
+    assert sql(db, "SELECT count(*) FROM lockd_events WHERE kind = 'recovered'") == [(1,)]
+
+
+def test_recover_refuses_a_database_into_which_nothing_was_restored(db, shell):
+    said = shell("lockd")("recover", "--db", db, exits=1).stderr
+    assert "no lockd tables" in said or "no file" in said
+    with pytest.raises(DBAPIError):
+        sql(db, "SELECT * FROM lockd_clock")
 
 
 def test_a_replica_that_froze_half_way_through_a_batch_is_evicted(postgres, start_server):

@@ -70,3 +70,22 @@ def test_the_default_file_is_in_the_state_directory(shell, tmp_path):
     lockd = shell("lockd", XDG_STATE_HOME=str(tmp_path / "state")).start("serve", "--grpc", "127.0.0.1:0")
     assert f"{tmp_path}/state/lockd/lockd.db" in lockd.stderr.readline()
     until((tmp_path / "state/lockd/lockd.db").exists)
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused(postgres, shell):
+    postgres.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    said = shell("lockd")("serve", "--db", postgres.url("latin"), "--grpc", "127.0.0.1:0", exits=1).stderr
+    assert "its encoding is LATIN1" in said
+
+
+def test_an_old_fashioned_postgresql_serves_as_database_and_warehouse(postgres, start_server):
+    for database in ("old_state", "old_warehouse"):
+        postgres.execute(f"CREATE DATABASE {database} ENCODING 'SQL_ASCII' TEMPLATE template0")
+        postgres.execute(f"ALTER DATABASE {database} SET DateStyle = 'SQL, DMY'")
+    client = start_server(postgres.url("old_state"), "--status-db", postgres.url("old_warehouse")).client()
+    run = client.acquire("dw/서울", guid="g")
+    assert [each.started_at for each in client.history("dw/서울")] == [run.started_at]
+    until(lambda: [feed.unread for feed in client.feeds()] == [0])
+    assert postgres.execute("SELECT job_name FROM wc_system_status_d", "old_warehouse") == [
+        ("dw/서울".encode(),)
+    ]

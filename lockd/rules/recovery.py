@@ -31,6 +31,7 @@ def notice_loss(turn: Turn, lineage: str, went_back: bool, hold_seconds: float) 
 
 
 def recover(turn: Turn, loss: Loss) -> None:
+    turn.recovered = True
     counters = turn.counters
     counters.last_run_id += loss.skip
     counters.last_event += loss.skip

@@ -11,10 +11,11 @@ import orjson
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from lockd.store import postgresql
+from lockd.store.schema import clock
 
 
 def to_json(value: object) -> str:
@@ -80,18 +81,18 @@ class Database:
         else:
             self.label = postgresql.label(url)
             self.writer = _postgresql_engine(url, postgresql.WRITER_SETTINGS, "READ COMMITTED")
-            self._readers = _postgresql_engine(url, (), "REPEATABLE READ")
+            self._readers = _postgresql_engine(url, postgresql.SETTINGS, "REPEATABLE READ")
             for engine in (self.writer, self._readers):
                 self._connections.follow(engine)
 
     @classmethod
-    def open(cls, url: URL, *, as_server: bool = True) -> "Database":
+    def open(cls, url: URL, *, as_server: bool = True, must_exist: bool = False) -> "Database":
         """Open the database, and bring its tables up to date. A SQLite file takes one server."""
         database = cls(url)
         try:
             if url.get_backend_name() == "sqlite":
                 database._claim_file(Path(database.label), as_server)
-            database._migrate()
+            database._migrate(must_exist)
         except (OSError, DBAPIError) as error:
             database.close()
             reason = explain(error) if isinstance(error, DBAPIError) else error
@@ -168,12 +169,15 @@ class Database:
             except BlockingIOError:
                 raise OSError("another lockd is using it") from None
 
-    def _migrate(self) -> None:
+    def _migrate(self, must_exist: bool) -> None:
         config = Config()
         config.set_main_option("script_location", "lockd.store:migrations")
         with self.writing() as connection:
             if self.is_shared:
+                postgresql.require_unicode(connection)
                 postgresql.take_turn_to_migrate(connection)
+            if must_exist and not inspect(connection).has_table(clock.name):
+                raise OSError("it has no lockd tables")
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")
@@ -185,16 +189,16 @@ def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:
     # Left to itself, the driver would open no transaction until the first write.
     engine = create_engine(url, connect_args={"isolation_level": None}, **_COMMON)
     event.listen(engine, "begin", lambda connection: connection.connection.cursor().execute(begin))
-    return _with_settings(engine, settings)
+    return with_settings(engine, settings)
 
 
 def _postgresql_engine(url: URL, settings: tuple[str, ...], isolation: str) -> Engine:
     url = url.set(query={**postgresql.CONNECTION, **url.query})
     engine = create_engine(url, isolation_level=isolation, paramstyle="format", **_COMMON)
-    return _with_settings(engine, settings)
+    return with_settings(engine, settings)
 
 
-def _with_settings(engine: Engine, settings: tuple[str, ...]) -> Engine:
+def with_settings(engine: Engine, settings: tuple[str, ...]) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(driver_connection: Any, _record: object) -> None:
         for statement in settings:

@@ -24,7 +24,10 @@ CONNECTION = {
     "tcp_user_timeout": "10000",
     "target_session_attrs": "read-write",
 }
+# The driver can read times in no other style.
+SETTINGS = ("SET DateStyle = ISO",)
 WRITER_SETTINGS = (
+    *SETTINGS,
     # Short, so that a waiting replica soon looks for a frozen one to evict.
     "SET lock_timeout = '750ms'",
     "SET idle_in_transaction_session_timeout = '30s'",
@@ -78,6 +81,15 @@ def label(url: URL) -> str:
     return (
         url.set(drivername="postgresql", query=where).render_as_string(hide_password=True).replace("%2C", ",")
     )
+
+
+def require_unicode(connection: Connection) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar_one()
+    # SQL_ASCII keeps whatever bytes it is given.
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise OSError(
+            f"its encoding is {encoding}, which cannot hold every name. Create it with ENCODING 'UTF8'"
+        )
 
 
 def take_turn_to_migrate(connection: Connection) -> None:

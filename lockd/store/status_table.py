@@ -3,7 +3,8 @@
 from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
 from sqlalchemy.exc import ArgumentError
 
-from lockd.store.database import DatabaseError
+from lockd.store import postgresql
+from lockd.store.database import DatabaseError, with_settings
 
 NAME = "wc_system_status_d"
 # The mirror counts down from here. No sequence gives such ids, and MAX(JOB_ID) + 1 never sees them.
@@ -21,12 +22,16 @@ def parse_url(typed: str) -> URL:
         raise DatabaseError(
             "expected a SQLAlchemy URL, such as oracle+oracledb://user:password@host/?service_name=dw"
         ) from None
-    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgresql", "postgres") else url
+    return url.set(drivername=postgresql.DRIVER) if url.drivername in ("postgresql", "postgres") else url
 
 
 def open_engine(url: URL) -> Engine:
+    settings: tuple[str, ...] = ()
+    if url.drivername == postgresql.DRIVER:
+        # Or a SQL_ASCII database would answer in bytes.
+        url, settings = url.set(query={"client_encoding": "utf8", **url.query}), postgresql.SETTINGS
     try:
-        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        return with_settings(create_engine(url, hide_parameters=True, pool_pre_ping=True), settings)
     except (ArgumentError, ImportError) as error:
         raise DatabaseError(f"no driver for {url.drivername}: {error}. Install one beside lockd") from None
 
