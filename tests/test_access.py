@@ -119,6 +119,13 @@ def test_prefixes_filter_what_is_listed(guarded, name):
     assert {each.name[:3] for each in listed} == {table.job[:3] for table in guarded.dw.tables()} == {"dw/"}
     with pytest.raises(NotPermitted):
         guarded.dw.acquire(f"{name}/x", guid="g", write="hr/table")
+    with pytest.raises(NotPermitted, match="needs a scope"):
+        guarded.dw.table("T")
+
+
+def test_a_client_without_tls_is_told_what_to_set(guarded):
+    with pytest.raises(Unavailable, match="set LOCKD_CA_FILE"):
+        guarded.server.client(retry=0).status()
 
 
 def test_a_runner_touches_only_runs_of_its_own_label(guarded, name):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lockd.rules import limits, table_names, text
 from lockd.rules.access import Access, Request
-from lockd.rules.errors import Invalid, TryAgain
+from lockd.rules.errors import Invalid, NotPermitted, TryAgain
 from lockd.rules.ledger import Ledger
 from lockd.rules.model import Letter, Run
 from lockd.rules.records import TableOrder, WorkTable
@@ -59,6 +59,9 @@ class AllocateTable(WorkCommand[Allocated]):
         super().admit(access)
         if self.scope:
             access.require_name(text.fold(self.scope))
+        elif access.prefixes and not self.name:
+            # It could never list or release such a table.
+            raise NotPermitted(f"outside a run, the key {access.label} needs a scope within its prefixes")
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         needs.want(TableOrder, self._order_key)

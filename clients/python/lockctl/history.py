@@ -147,6 +147,7 @@ def _print_detail(detail: RunDetail) -> None:
     _print_runs([run])
     facts = {
         "GUID": run.guid,
+        "pid": run.pid,
         "attempt": run.attempt,
         "token": run.token,
         "once": run.once,
