@@ -3,9 +3,11 @@
 Core's own execution binds by name, row by row, and took longer than the database took to do the work.
 """
 
+import sqlite3
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from operator import itemgetter
+from types import NoneType
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -24,12 +26,19 @@ from sqlalchemy import (
     update,
 )
 
+from lockd.rules.model import Expiry, Letter, Outcome, State
 from lockd.store.database import to_json
 from lockd.store.schema import UtcTime
 
 Row = Sequence[Any]
 Fields = tuple[str, ...]
 _Converters = list[tuple[int, Callable[[Any], Any]]]
+
+
+# For each value whose type has no adapter, the driver raises and discards an AttributeError.
+sqlite3.register_adapter(NoneType, {}.get)
+for _words in (Expiry, Letter, Outcome, State):
+    sqlite3.register_adapter(_words, str.__str__)
 
 
 class _Compiled(NamedTuple):
