@@ -20,7 +20,8 @@ from lockd.store.direct import Cursor, Row
 from lockd.store.rows import ALL_RUNS, LIVE_RUNS, fetch_runs, fetch_settings, params_text
 from lockd.store.schema import claims, clock, error_logs, events, jobs, pauses, requests, runs, steps
 
-_RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known")).order_by(runs.c.id)
+# With ORDER BY id, a planner would walk the whole history by its primary key.
+_RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known"))
 _RUNS_BY_ID = ALL_RUNS.where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _ENDED_OF_GUID = ALL_RUNS.where(
     runs.c.name_key == bindparam("name_key"),
@@ -209,7 +210,7 @@ def _catch_up(connection: Connection, copy: _Copy, head: _Head) -> list[Run] | N
         return []
     if head.revision < known.revision or head.revision // _ERA != known.revision // _ERA:
         raise DatabaseError("lockd's database has gone back in time")
-    changed = fetch_runs(connection, _RUNS_SINCE, {"known": known.revision})
+    changed = sorted(fetch_runs(connection, _RUNS_SINCE, {"known": known.revision}), key=lambda run: run.id)
     for run in changed:
         ledger.put(run)
     if head.counters.purges != known.counters.purges:
