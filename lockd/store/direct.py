@@ -36,7 +36,7 @@ _Converters = list[tuple[int, Callable[[Any], Any]]]
 
 
 # For each value whose type has no adapter, the driver raises and discards an AttributeError.
-sqlite3.register_adapter(NoneType, {}.get)
+sqlite3.register_adapter(NoneType, {None: None}.get)
 for _words in (Expiry, Letter, Outcome, State):
     sqlite3.register_adapter(_words, str.__str__)
 

@@ -1,4 +1,7 @@
-"""What only PostgreSQL needs: failover, and getting free of replicas and servers that freeze."""
+"""What only PostgreSQL needs: failover, and getting free of replicas and servers that freeze.
+
+The driver takes 10 MB, so it is imported only where it is used.
+"""
 
 import logging
 import os
@@ -6,8 +9,6 @@ import socket
 from contextlib import suppress
 from typing import Any
 
-import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL, Connection, Engine, event, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 
@@ -42,6 +43,7 @@ WRITER_SETTINGS = (
     "WHERE current_setting('synchronous_commit') <> 'remote_apply'",
 )
 
+_LOCK_NOT_AVAILABLE = "55P03"
 _MIGRATION_LOCK = 0x6C6F636B64  # "lockd"
 # The cluster, and the timeline that each promotion starts.
 _LINEAGE = text(
@@ -61,8 +63,10 @@ _EVICT = text(
 
 def url_with_several_hosts(typed: str) -> URL:
     """Read libpq's postgresql://a:5432,b:5432/db, which SQLAlchemy cannot."""
+    import psycopg
+
     try:
-        parts = conninfo_to_dict("postgresql://" + typed.partition("://")[2])
+        parts = psycopg.conninfo.conninfo_to_dict("postgresql://" + typed.partition("://")[2])
     except psycopg.Error:
         raise ValueError from None
     query = {name: str(value) for name, value in parts.items()}
@@ -102,7 +106,7 @@ def lineage(connection: Connection) -> str:
 
 
 def is_lock_timeout(error: BaseException) -> bool:
-    return isinstance(error, psycopg.errors.LockNotAvailable)
+    return getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE
 
 
 def evict_frozen_replica(connection: Connection) -> None:
@@ -127,10 +131,8 @@ class Connections:
     def cut(self) -> None:
         """Fail every statement in progress. A frozen server acknowledges packets, so nothing times out."""
         for record in list(self._in_use):
-            with (
-                suppress(OSError, psycopg.Error, AttributeError),
-                socket.socket(fileno=os.dup(record.dbapi_connection.fileno())) as link,
-            ):
+            # Its own thread may be closing it.
+            with suppress(Exception), socket.socket(fileno=os.dup(record.dbapi_connection.fileno())) as link:
                 link.shutdown(socket.SHUT_RDWR)
 
     def require_replicated(self) -> None:
@@ -141,6 +143,6 @@ class Connections:
                 None, None, OSError("a commit may not have reached the synchronous standby")
             )
 
-    def _read_notice(self, notice: psycopg.errors.Diagnostic) -> None:
+    def _read_notice(self, notice: Any) -> None:
         # The message is translated, but the function that sends it is not.
         self._unreplicated |= notice.source_function == "SyncRepWaitForLSN"
