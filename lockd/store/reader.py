@@ -35,7 +35,7 @@ def live(connection: Connection, name_keys: str | Collection[str] | None) -> Led
 def visible(access: Access) -> ColumnElement[bool]:
     """Keep the runs whose names the caller's key may see."""
     # An expression rather than the column, so that the choice of index is left to the other conditions.
-    return _in_prefixes(runs.c.name_key.concat(""), access) if access.prefixes else true()
+    return _in_prefixes(func.coalesce(runs.c.name_key, ""), access) if access.prefixes else true()
 
 
 def _in_prefixes(key: ColumnElement[str], access: Access) -> ColumnElement[bool]:

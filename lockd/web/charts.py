@@ -10,6 +10,8 @@ from lockd.store.overview import DAY, Span
 from lockd.web.times import Times, duration
 
 _THINNEST_MARK = 0.25
+# About a pixel.
+_THINNEST_GAP = 0.12
 _TICK_HOURS = 3
 _GRID_LINES = 4
 _GRID_STEPS_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200)
@@ -39,7 +41,7 @@ class Mark(NamedTuple):
 
 
 def marks(spans: Sequence[Span], times: Times) -> list[Mark]:
-    """Place a lane's runs on the last day. Runs of one status that would touch become one mark."""
+    """Place a lane's runs on the last day. Runs of one status that would seem to touch become one mark."""
     start = times.now - DAY
     # In the order of drawing, so that nothing covers a failure.
     by_status: dict[str, list[Mark]] = {letter: [] for letter in "ACRF"}
@@ -48,7 +50,7 @@ def marks(spans: Sequence[Span], times: Times) -> list[Mark]:
         ended_at = span.started_at if span.status == Letter.ABORTED else span.ended_at or times.now
         right = min(100, max(left + _THINNEST_MARK, (ended_at - start) / DAY * 100))
         row = by_status[span.status]
-        if row and left <= (last := row[-1]).right:
+        if row and left <= (last := row[-1]).right + _THINNEST_GAP:
             row[-1] = Mark(last.first, last.runs + 1, last.left, max(right, last.right))
         else:
             row.append(Mark(span, 1, left, right))
