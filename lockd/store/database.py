@@ -81,7 +81,7 @@ class Database:
         else:
             self.label = postgresql.label(url)
             self.writer = _postgresql_engine(url, postgresql.WRITER_SETTINGS, "READ COMMITTED")
-            self._readers = _postgresql_engine(url, postgresql.SETTINGS, "REPEATABLE READ")
+            self._readers = _postgresql_engine(url, postgresql.READER_SETTINGS, "REPEATABLE READ")
             for engine in (self.writer, self._readers):
                 self._connections.follow(engine)
 

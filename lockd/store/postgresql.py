@@ -26,17 +26,22 @@ CONNECTION = {
     "target_session_attrs": "read-write",
 }
 # The driver can read times in no other style.
-SETTINGS = ("SET DateStyle = ISO",)
-WRITER_SETTINGS = (
-    *SETTINGS,
-    # Short, so that a waiting replica soon looks for a frozen one to evict.
-    "SET lock_timeout = '750ms'",
-    "SET idle_in_transaction_session_timeout = '30s'",
-    # Every statement here finds rows by key. A plan made while a table was tiny must not outlive that.
+ISO_DATES = "SET DateStyle = ISO"
+READER_SETTINGS = (
+    ISO_DATES,
+    # Every statement finds its rows by an index. Left to its estimates, which lag a table that
+    # fills and empties as fast as the claims do, the planner would scan the whole history.
     "SET enable_seqscan = off",
     "SET enable_hashjoin = off",
     "SET enable_mergejoin = off",
     "SET jit = off",
+    "SET max_parallel_workers_per_gather = 0",
+)
+WRITER_SETTINGS = (
+    *READER_SETTINGS,
+    # Short, so that a waiting replica soon looks for a frozen one to evict.
+    "SET lock_timeout = '750ms'",
+    "SET idle_in_transaction_session_timeout = '30s'",
     "SET plan_cache_mode = force_generic_plan",
     # Anything weaker would acknowledge a grant that a synchronous standby does not have.
     "SELECT set_config('synchronous_commit', 'on', false) "

@@ -29,7 +29,7 @@ def open_engine(url: URL) -> Engine:
     settings: tuple[str, ...] = ()
     if url.drivername == postgresql.DRIVER:
         # Or a SQL_ASCII database would answer in bytes.
-        url, settings = url.set(query={"client_encoding": "utf8", **url.query}), postgresql.SETTINGS
+        url, settings = url.set(query={"client_encoding": "utf8", **url.query}), (postgresql.ISO_DATES,)
     try:
         return with_settings(create_engine(url, hide_parameters=True, pool_pre_ping=True), settings)
     except (ArgumentError, ImportError) as error:
