@@ -104,21 +104,19 @@ class Acquisition:
                 if clock.now() >= wait_ends:
                     raise
             else:
-                if answered.message.answer == "granted":
+                # The message itself, as building records from it would delay the confirmation of a turn.
+                reply = answered.message
+                if reply.answer == "granted":
                     return answered
-                reply = answered.fields
-                if reply["answer"] == "skipped":
-                    raise AlreadyDone(reply["message"])
-                blockers = reply.get("blockers", ())
-                if reply["answer"] != "waiting":
-                    raise Busy(reply["message"], reply["run"], blockers)
-                standing = (
-                    reply["position"],
-                    [blocker.run.id if blocker.run else blocker.pause for blocker in blockers],
-                )
-                if self._on_wait and standing != last_told:
-                    self._on_wait(reply["message"])
-                last_told = standing
+                if reply.answer == "skipped":
+                    raise AlreadyDone(reply.message)
+                if reply.answer != "waiting":
+                    raise Busy(reply.message, answered.fields["run"], answered.fields.get("blockers", ()))
+                if self._on_wait:
+                    standing = (reply.position, [each.run.id or each.pause for each in reply.blockers])
+                    if standing != last_told:
+                        self._on_wait(reply.message)
+                    last_told = standing
             remaining = max(0.0, wait_ends - clock.now())
             fields = {**fields, "wait_seconds": remaining, "poll_seconds": min(remaining, POLL_SECONDS)}
 
