@@ -13,6 +13,7 @@ from lockd.engine.committer import Committer
 from lockd.rules.acquire import Acquire
 from lockd.rules.archive import Purge
 from lockd.rules.holder import Fail
+from lockd.rules.pauses import Resume
 from lockd.store.database import Database, parse_url
 from lockd_client import Busy, Client, LeaseLost
 from tests.harness.postgres import Postgres
@@ -119,10 +120,11 @@ def test_a_waiter_keeps_its_turn_when_its_replica_fails(postgres, start_server, 
         assert waiter.result().token
 
 
-def test_servers_that_see_their_database_go_back_hold_new_starts_and_recover_once(db):
+@pytest.mark.parametrize("hold_has_ended", [False, True])
+def test_servers_that_see_their_database_go_back_share_one_hold_while_it_lasts(db, hold_has_ended):
     with closing(Database.open(parse_url(db))) as database:
         replicas = [Committer(database, failover_hold_seconds=0) for _ in range(2)]
-        for replica in replicas * 2:
+        for replica in replicas * 5:
             replica.commit([Acquire(request_id="1", name="a", guid="g")])
         for statement in ("DELETE FROM lockd_claims", "UPDATE lockd_clock SET revision = 0"):
             sql(db, statement)
@@ -131,7 +133,19 @@ def test_servers_that_see_their_database_go_back_hold_new_starts_and_recover_onc
             refusal = replica.commit([Acquire(request_id=str(number), name="a", guid="h")]).replies[0]
             assert (refusal.answer, "gone back in time" in refusal.message) == ("refused", True)
             assert [blocker.run for blocker in refusal.blockers] == [None]
-    assert sql(db, "SELECT count(*) FROM lockd_events WHERE kind = 'recovered'") == [(1,)]
+            if hold_has_ended:
+                replica.commit([Resume(request_id=f"resume {number}", name="*", prefix=True)])
+    assert sql(db, "SELECT count(*) FROM lockd_events WHERE kind = 'recovered'") == [(1 + hold_has_ended,)]
+
+
+def test_a_lasting_fault_is_logged_once(postgres, caplog):
+    db = postgres.new_database()
+    with closing(Database.open(parse_url(db))) as database:
+        committer = Committer(database)
+        sql(db, "DROP TABLE lockd_requests")
+        commands = [Acquire(request_id=name, name=name, guid="g") for name in "abc"]
+        assert all(isinstance(reply, Exception) for reply in committer.commit(commands).replies)
+    assert caplog.text.count("a transaction failed") == 1
 
 
 def test_recover_refuses_a_database_into_which_nothing_was_restored(db, shell):
@@ -204,7 +218,7 @@ def test_after_a_failover_that_lost_commits_forgotten_holders_stop_first(
 ):
     primary, add_standby = own_postgres
     standby, url = add_standby()
-    server = start_server(url, "--failover-hold", "10", "--alert", webhook.url)
+    server, other = (start_server(url, "--failover-hold", "10", "--alert", webhook.url) for _ in range(2))
     client, lockctl = server.client(retry=60), shell("lockctl", LOCKD_ADDR=server.address)
     kept = client.acquire("kept", guid="g")
     until(
@@ -229,8 +243,9 @@ def test_after_a_failover_that_lost_commits_forgotten_holders_stop_first(
     finish(forgotten, 76)
     assert (tmp_path / "log").read_text().split()[-2:] == ["old", "new"]
     assert all(run.id > lost.id for run in client.history("a"))
-    assert client.heartbeat("kept", guid="g").token == kept.token
+    assert other.client(retry=60).heartbeat("kept", guid="g").token == kept.token
     assert until(webhook.titles)[0] == "lockd: every job is on hold"
+    assert standby.execute("SELECT count(*) FROM lockd_events WHERE kind = 'recovered'", "db0") == [(1,)]
 
 
 def test_a_restored_backup_reuses_no_number(db, postgres, start_server, shell, tmp_path):

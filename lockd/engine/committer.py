@@ -68,6 +68,8 @@ class Committer:
         self._clock = LeaseClock()
         self._monotonic = monotonic
         self._wall = wall
+        self._committed_at: datetime | None = None
+        self._last_fault: str | None = None
 
     def commit(self, commands: Sequence[Command[Any]]) -> Committed:
         """Commit the commands and whatever has expired. With no commands, this is a tick of the clock."""
@@ -78,8 +80,10 @@ class Committer:
             if isinstance(error, DBAPIError):
                 failure = DatabaseError(f"lockd cannot write to its database: {explain(error)}")
             if not isinstance(error, OperationalError | InterfaceError | InternalError | DatabaseError):
-                # A driver's traceback can quote a whole row, secrets and all.
-                log.error("a transaction failed: %s", failure, exc_info=failure is error)
+                if str(failure) != self._last_fault:
+                    self._last_fault = str(failure)
+                    # A driver's traceback can quote a whole row, secrets and all.
+                    log.error("a transaction failed: %s", failure, exc_info=failure is error)
                 if len(commands) > 1:
                     # The database is there, so one of the commands is at fault. It must fail alone.
                     alone = [self.commit([command]) for command in commands]
@@ -105,15 +109,15 @@ class Committer:
                 self._overrun_floor_seconds,
             )
             is_new_lineage = transaction.lineage != turn.counters.lineage
-            recovery.notice_loss(
-                turn, transaction.lineage, transaction.went_back, self._failover_hold_seconds
-            )
+            lost_until = self._committed_at if transaction.went_back else None
+            recovery.notice_loss(turn, transaction.lineage, lost_until, self._failover_hold_seconds)
             replies = batch.decide(turn, commands)
             if commands or turn.events or is_new_lineage or turn.ledger.can_expire():
                 transaction.save(turn)
             else:
                 clock = transaction.stored_clock
         self._clock.committed(clock, monotonic)
+        self._committed_at, self._last_fault = turn.wall, None
         if transaction.caught_up is None or any(
             event.kind in ("pause", "resume", "job_set") for event in turn.events
         ):

@@ -3,7 +3,7 @@
 Holders that it has forgotten may still be at work, and numbers that it has forgotten may be in use.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from lockd.rules import limits, transitions
@@ -19,19 +19,23 @@ class Loss(NamedTuple):
     skip: int
 
 
-def notice_loss(turn: Turn, lineage: str, went_back: bool, hold_seconds: float) -> None:
-    """`lineage` changes when a standby is promoted or the data is moved to another cluster."""
+def notice_loss(turn: Turn, lineage: str, lost_until: datetime | None, hold_seconds: float) -> None:
+    """`lineage` changes when a standby is promoted or the data is moved to another cluster.
+
+    If commits that this replica saw are gone, `lost_until` is the time of the last.
+    """
+    hold = turn.ledger.settings.pauses.get((EVERY_NAME, True))
     known, turn.counters.lineage = turn.counters.lineage, lineage
     # No hold at all is the admin's word that a standby is synchronous, which only proof overrules.
     if known and known != lineage and hold_seconds:
         recover(turn, Loss("The database has failed over", hold_seconds, limits.FAILOVER_SKIP))
-    elif went_back:
+    # Every replica sees the same loss, and a hold that began after it means that another has dealt with it.
+    elif lost_until and not (hold and hold.paused_at > lost_until):
         hold_seconds = hold_seconds or limits.SUPERVISED_TTL_SECONDS
         recover(turn, Loss("The database has gone back in time", hold_seconds, limits.RESTORE_SKIP))
 
 
 def recover(turn: Turn, loss: Loss) -> None:
-    turn.recovered = True
     counters = turn.counters
     counters.last_run_id += loss.skip
     counters.last_event += loss.skip

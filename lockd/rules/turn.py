@@ -75,7 +75,6 @@ class Turn:
     purged: set[int] = field(default_factory=set)
     changed_jobs: dict[str, Job] = field(default_factory=dict)
     pauses_changed: bool = False
-    recovered: bool = False
     # Keys of the names whose waiters may now have their turn.
     loosened: set[str] = field(default_factory=set)
 

@@ -36,10 +36,6 @@ _LAST_OF_GUID = _ENDED_OF_GUID.where(
 ).limit(1)
 _OF_TOKEN = _ENDED_OF_GUID.where(runs.c.token == bindparam("token")).limit(1)
 
-# A recovery starts the next era of so many revisions. Other replicas then load afresh, and as that is past
-# every revision that was lost, they do not recover a second time.
-_ERA = 10**12
-
 _REQUEST_COLUMNS = ("id", "run_id")
 _RUN_COLUMNS = (*Run._fields, "revision", "params_text")
 _CLOCK_COLUMNS = ("id", "seconds", "revision", *(counter.name for counter in fields(Counters)))
@@ -84,7 +80,7 @@ class Transaction:
         return past
 
     def save(self, turn: Turn) -> None:
-        self.revision += _ERA - self.revision % _ERA if turn.recovered else 1
+        self.revision += 1
         connection = self.connection
         self._save_runs(turn)
         self._save_claims(turn)
@@ -208,7 +204,7 @@ def _catch_up(connection: Connection, copy: _Copy, head: _Head) -> list[Run] | N
     ledger, known = copy.ledger, copy.head
     if head.revision == known.revision:
         return []
-    if head.revision < known.revision or head.revision // _ERA != known.revision // _ERA:
+    if head.revision < known.revision:
         raise DatabaseError("lockd's database has gone back in time")
     changed = sorted(fetch_runs(connection, _RUNS_SINCE, {"known": known.revision}), key=lambda run: run.id)
     for run in changed:
