@@ -62,7 +62,7 @@ def main():
 
     for name in SYSTEMS:
         one, many = median(alone[name]), median(together[name])
-        bound = ", held back by the generator" * (many.generator_cores > _SATURATED)
+        bound = ", which may be the limit" * (many.generator_cores > _SATURATED)
         cpu = (
             f"{many.server_microseconds:,.0f} us of server CPU, generator on {many.generator_cores:.2f} cores"
         )
