@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from lockd_client import Busy, Client, LeaseLost, Unavailable
+from lockd_client import Busy, Client, EndingUnconfirmed, LeaseLost, Unavailable
 from tests.harness.shell import finish
 from tests.harness.waiting import free_port, until
 
@@ -62,6 +62,12 @@ def test_a_grant_that_the_caller_never_heard_of_is_withdrawn(client, proxy, name
         pytest.fail("the block ran")
     client.wait(name, timeout=30)
     assert [run.outcome for run in client.history(name)] == ["cancelled"]
+
+
+def test_finished_work_is_told_apart_from_work_that_never_began(proxy, name):
+    said = f"the block that held {name} has ended"
+    with pytest.raises(EndingUnconfirmed, match=said), Client(proxy.address).lease(name, end_timeout=0.2):
+        proxy.silent = True
 
 
 def test_no_server_no_block():

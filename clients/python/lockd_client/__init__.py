@@ -10,6 +10,7 @@ from lockd_client.error_log import UnreadableLog
 from lockd_client.errors import (
     AlreadyDone,
     Busy,
+    EndingUnconfirmed,
     InvalidInput,
     LeaseLost,
     LockdError,
@@ -48,6 +49,7 @@ __all__ = [
     "Busy",
     "Client",
     "Ending",
+    "EndingUnconfirmed",
     "Event",
     "Feed",
     "InvalidInput",

@@ -44,3 +44,7 @@ class TooManyErrors(LockdError):
 
 class Unavailable(LockdError):
     """lockd gave no answer in time, so nothing is known."""
+
+
+class EndingUnconfirmed(Unavailable):
+    """The block ran to its end under its lease, but lockd could not be told. Do not simply run it again."""

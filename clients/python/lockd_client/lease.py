@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lockd_client import clock
 from lockd_client.acquisition import Acquisition
-from lockd_client.errors import LeaseLost, LockdError, Unavailable
+from lockd_client.errors import EndingUnconfirmed, LeaseLost, LockdError, Unavailable
 from lockd_client.fence import Warehouse
 from lockd_client.holding import Holding
 from lockd_client.records import Run
@@ -84,7 +84,10 @@ class Lease(Work):
             self._holding.end(lost or failure, retry_seconds)
         except Unavailable as error:
             if not lost and not overdue:
-                raise
+                raise EndingUnconfirmed(
+                    f"the block that held {self.name} has ended, "
+                    f"but lockd has not confirmed the end of run {self._holding.run.id}: {error}"
+                ) from None
             lost = lost or str(error)
         if lost:
             raise LeaseLost(f"lost the lease on {self.name}: {lost}")
