@@ -1,15 +1,30 @@
-"""python -m bench [PART...]"""
+"""Run some parts of the benchmark, or all. A missed target is printed, and is not an error."""
 
 import os
-import sys
+import shutil
+
+import click
 
 from bench import basics, cycles, history, pressure
+from tests.harness import postgres
 
 PARTS = {"basics": basics, "cycles": cycles, "history": history, "pressure": pressure}
 
-if __name__ == "__main__":
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts):
+    parts = parts or PARTS
+    if "cycles" in parts and not shutil.which("etcd"):
+        raise click.ClickException("cycles needs etcd: apt-get install etcd-server")
+    if {"basics", "cycles"} & set(parts) and not (shutil.which("redis-server") and postgres.find_programs()):
+        raise click.ClickException("basics and cycles need: apt-get install postgresql redis-server")
     # An installed lockctl does not compile itself at every start.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    for name in sys.argv[1:] or PARTS:
+    for name in parts:
         print(f"{name}: {PARTS[name].__doc__}", flush=True)
         PARTS[name].main()
+
+
+if __name__ == "__main__":
+    main()

@@ -14,9 +14,11 @@ from pathlib import Path
 from chaos import figures, plants
 from chaos.campaign import Campaign
 from chaos.journal import now
+from tests.harness import postgres
 
 PASSED, VIOLATED, INCONCLUSIVE = range(3)
 _SHOWN_OF_EACH_KIND = 5
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def parse_options():
@@ -29,7 +31,20 @@ def parse_options():
     )
     parser.add_argument("--plant", choices=plants.BUGS, help="a bug that the checker should catch")
     parser.add_argument("--keep", action="store_true", help="keep the records of a pass too")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if min(options.faults, options.grants, options.seconds) < 0:
+        parser.error("--faults, --grants and --seconds cannot be negative")
+    if not (shutil.which("redis-server") and postgres.find_programs()):
+        parser.error("a campaign needs: apt-get install postgresql redis-server")
+    return options
+
+
+def stop_once(*_):
+    """Unwind, which ends every process that was started. A second signal must not cut that short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    print("Stopping, which takes a few seconds.", flush=True)
+    raise KeyboardInterrupt
 
 
 def show(violations):
@@ -60,16 +75,17 @@ def conduct(options, folder):
 
 def main():
     options = parse_options()
-    # Unwind as for Ctrl-C, which ends every process that was started.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop_once)
     # Hundreds of processes start, and each would compile its imports again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     folder = Path(tempfile.mkdtemp(prefix="lockd-chaos-"))
     print(f"Seed {options.seed}, recording in {folder}", flush=True)
     try:
         verdict = conduct(options, folder)
-    except (Exception, KeyboardInterrupt):
+    except KeyboardInterrupt:
+        verdict = INCONCLUSIVE
+    except Exception:
         traceback.print_exc()
         verdict = INCONCLUSIVE
     if verdict == PASSED and not options.keep:
