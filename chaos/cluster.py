@@ -10,7 +10,6 @@ from tests.harness.postgres import Postgres
 from tests.harness.proxy import Proxy
 from tests.harness.receivers import Redis
 from tests.harness.server import Server
-from tests.harness.waiting import until
 
 REPLICAS = 3
 SITES = 2
@@ -43,7 +42,7 @@ class DatabasePair:
         self.primary.stop()
         time.sleep(down_seconds)
         self.primary.start()
-        self._await_standby()
+        self.primary.await_synchronous_standby()
 
     def fail_over(self):
         self.primary.stop()
@@ -56,14 +55,8 @@ class DatabasePair:
         return self.primary.execute(statement, _DATABASE)
 
     def _build_standby(self):
-        source = self.primary.url("postgres")
-        self.standby.program("pg_basebackup", "-D", "data", "-d", source, "-R", "-c", "fast", "--no-sync")
-        self.standby.start()
-        self._await_standby()
-
-    def _await_standby(self):
-        in_step = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
-        until(lambda: self.primary.execute(in_step), what="the synchronous standby")
+        self.standby.follow(self.primary)
+        self.primary.await_synchronous_standby()
 
 
 class Replica(Server):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lockd.rules import text, wording
 from lockd.rules.ledger import Ledger
-from lockd.rules.turn import Command, Needs, Reply, Turn
+from lockd.rules.turn import Command, Needs, Reply
 
 
 @dataclass(kw_only=True)
@@ -24,10 +24,3 @@ class AdminCommand(Command[Reply]):
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         needs.requests.add(self.request_id)
-
-    def is_first_try(self, turn: Turn) -> bool:
-        """A late retry must not undo what another admin has done since."""
-        if self.request_id in turn.past.requests:
-            return False
-        turn.remember(self.request_id)
-        return True

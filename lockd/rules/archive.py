@@ -54,8 +54,7 @@ class Purge(WholeServiceRequest, Command[Purged]):
             if run_id in turn.ledger.runs or run_id in turn.changed:
                 raise Invalid(f"run {run_id} has not ended")
         message = f"{text.plural(len(self.run_ids), 'run')} archived"
-        if self.request_id not in turn.past.requests:
-            turn.remember(self.request_id)
+        if turn.is_first_try(self.request_id):
             turn.counters.purges += 1
             turn.purged.update(self.run_ids)
             turn.note("archived", f"{message} by {wording.caller(self.user, self.host, self.access.label)}")

@@ -60,7 +60,7 @@ class ForgetFeed(WholeServiceRequest, AdminCommand[Forgotten]):
         feed = turn.get(Feed, self.name_key)
         if feed is None and self.request_id not in turn.past.requests:
             raise Invalid(f"there is no feed {self.name}")
-        if self.is_first_try(turn) and feed:
+        if turn.is_first_try(self.request_id) and feed:
             turn.delete(feed)
             turn.note("feed_forgotten", f"Feed {feed.key} forgotten by {self.admin}")
         return Forgotten(f"forgot the feed {self.name}")

@@ -97,8 +97,7 @@ class _Ending(HolderCommand[Ended]):
         """Return the run to end. A retry gets what the first try got, even if the GUID has moved on."""
         if self.token is not None:
             return self.own_run(turn)
-        if self.request_id not in turn.past.requests:
-            turn.remember(self.request_id)
+        if turn.is_first_try(self.request_id):
             turn.remember(self.request_id, self.own_run(turn))
         run = turn.run_of_request(self.request_id)
         if run is None:

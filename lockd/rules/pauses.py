@@ -35,7 +35,7 @@ class SetPause(AdminCommand[Pauses]):
         limits.require_between("a pause", self.for_seconds, 1, limits.LONGEST_PERIOD_SECONDS, " seconds")
 
     def apply(self, turn: Turn) -> Pauses:
-        if self.is_first_try(turn):
+        if turn.is_first_try(self.request_id):
             until = turn.wall + timedelta(seconds=self.for_seconds) if self.for_seconds else None
             if earlier := turn.ledger.settings.pauses.get((self.name_key, self.prefix)):
                 # Somebody else may still be relying on it, so only `resume` cuts a pause short.
@@ -65,7 +65,7 @@ class Resume(AdminCommand[Pauses]):
     def apply(self, turn: Turn) -> Pauses:
         pauses = turn.ledger.settings.pauses
         lines = [f"resumed {wording.scope(self.name, self.prefix)}"]
-        if self.is_first_try(turn):
+        if turn.is_first_try(self.request_id):
             if pause := pauses.get((self.name_key, self.prefix)):
                 _lift(turn, pause, f"Resumed by {self.admin}")
             else:

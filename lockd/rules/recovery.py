@@ -24,7 +24,7 @@ def notice_loss(turn: Turn, lineage: str, lost_until: datetime | None, hold_seco
 
     If commits that this replica saw are gone, `lost_until` is the time of the last.
     """
-    hold = turn.ledger.settings.pauses.get((EVERY_NAME, True))
+    hold = turn.ledger.settings.recovery_hold
     known, turn.counters.lineage = turn.counters.lineage, lineage
     # No hold at all is the admin's word that a standby is synchronous, which only proof overrules.
     if known and known != lineage and hold_seconds:
@@ -44,7 +44,7 @@ def recover(turn: Turn, loss: Loss) -> None:
     counters.last_token = max(counters.last_token + loss.skip, int(turn.wall.timestamp() * 1_000_000))
 
     reason = f"{loss.cause}, and may have forgotten leases whose holders are still at work"
-    earlier = turn.ledger.settings.pauses.get((EVERY_NAME, True))
+    earlier = turn.ledger.settings.recovery_hold
     clock_ends = max(turn.clock + loss.hold_seconds, (earlier and earlier.clock_ends) or 0)
     until = turn.wall + timedelta(seconds=clock_ends - turn.clock)
     hold = Pause("*", EVERY_NAME, True, reason, "lockd", turn.wall, until, clock_ends)

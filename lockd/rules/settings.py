@@ -12,8 +12,12 @@ class Settings:
         self.pauses = {(pause.name_key, pause.prefix): pause for pause in pauses}
 
     @property
+    def recovery_hold(self) -> Pause | None:
+        return self.pauses.get((EVERY_NAME, True))
+
+    @property
     def is_recovering(self) -> bool:
-        return (EVERY_NAME, True) in self.pauses
+        return self.recovery_hold is not None
 
     def job(self, name: str, name_key: str) -> Job:
         return self.jobs.get(name_key) or Job(name, name_key)

@@ -145,8 +145,7 @@ class ReleaseTables(Command[TablesReleased]):
                 self.access.require_name(owner)
             if run := turn.ledger.runs.get(table.run_id or 0):
                 self.access.require_own(run)
-        if self.request_id not in turn.past.requests:
-            turn.remember(self.request_id)
+        if turn.is_first_try(self.request_id):
             for table in filter(None, found.values()):
                 turn.save(table._replace(released_at=table.released_at or turn.wall))
         return TablesReleased(f"released {text.plural(len(found), 'table')}")

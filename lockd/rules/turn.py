@@ -144,6 +144,13 @@ class Turn:
         """Store a request with its effect, so that a retry cannot have a second one."""
         self.past.requests[request_id] = self.new_requests[request_id] = run.id if run else None
 
+    def is_first_try(self, request_id: str) -> bool:
+        """Remember the request if it is new. A late retry must not undo what others have done since."""
+        if request_id in self.past.requests:
+            return False
+        self.remember(request_id)
+        return True
+
     def run(self, run_id: int | None) -> Run | None:
         return None if run_id is None else self.ledger.runs.get(run_id) or self.past.ended.get(run_id)
 

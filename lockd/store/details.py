@@ -15,6 +15,7 @@ from lockd.rules.queries import RunDetail, settled_steps
 from lockd.rules.records import Step, WorkTable
 from lockd.rules.tables import ListTables, Owned, Tables
 from lockd.rules.text import CUT_MARK
+from lockd.store.reader import runs_by_id
 from lockd.store.rows import ALL_RUNS, fetch_runs
 from lockd.store.schema import error_logs, events, feeds, runs, steps, work_tables
 
@@ -22,7 +23,7 @@ _EXPORT_PAGE = 200
 
 
 def run_details(connection: Connection, run_ids: Sequence[int], now: datetime) -> list[RunDetail]:
-    return _details(connection, fetch_runs(connection, ALL_RUNS.where(runs.c.id.in_(run_ids))), now)
+    return _details(connection, runs_by_id(connection, run_ids), now)
 
 
 def export(connection: Connection, wanted: Export, now: datetime) -> Exported:

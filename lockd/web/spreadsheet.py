@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from lockd.rules.model import Run
 from lockd.rules.steps import COUNTS
+from lockd.store.rows import params_text
 from lockd.web.times import Times
 
 _FIELDS = ("id", "name", "status", "outcome", "description", "guid", "attempt", "user", "host", "key_label")
@@ -31,7 +32,7 @@ def _cells(run: Run, times: Times) -> tuple[object, ...]:
         *(moment and times.full(moment) for moment in (run.started_at, run.ended_at)),
         run.started_at and run.ended_at and round(times.seconds(run.started_at, run.ended_at), 3),
         *(getattr(run, count) for count in COUNTS),
-        ";".join(f"{name} - {value}" for name, value in run.params.items()),
+        params_text(run),
     )
 
 

@@ -40,19 +40,21 @@ class Postgres:
 
     def add_standby(self, synchronous=False):
         standby = Postgres()
-        standby.program(
-            "pg_basebackup", "-D", "data", "-d", self.url("postgres"), "-R", "-c", "fast", "--no-sync"
-        )
-        standby.start()
+        standby.follow(self)
         if synchronous:
-            self.wait_for_standby(True)
+            self.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            self.execute("SELECT pg_reload_conf()")
+            self.await_synchronous_standby()
         return standby
 
-    def wait_for_standby(self, required):
-        self.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{'*' * required}'")
-        self.execute("SELECT pg_reload_conf()")
-        if required:
-            until(lambda: self.execute("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"))
+    def follow(self, primary):
+        source = primary.url("postgres")
+        self.program("pg_basebackup", "-D", "data", "-d", source, "-R", "-c", "fast", "--no-sync")
+        self.start()
+
+    def await_synchronous_standby(self):
+        in_step = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
+        until(lambda: self.execute(in_step), what="the synchronous standby")
 
     def promote(self):
         self.program("pg_ctl", "-D", "data", "-w", "promote")
