@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -156,6 +157,21 @@ def test_a_signal_that_kills_the_job_as_it_reaches_the_script(shell, server, cli
         os.killpg(wrapper.pid, number)
         finish(wrapper, 128 + number)
     assert [run.exit_code - 128 for run in client.history(name)] == numbers[::-1]
+
+
+@pytest.mark.parametrize("interpreter", SHELLS)
+def test_a_storm_of_signals_costs_no_heartbeat_or_exit_code(shell, impostor, interpreter):
+    web = impostor(GRANT.replace("=60", "=1") + "run.outcome=failed\n")
+    script = shell(*script_under(interpreter), LOCKD_URL=web.url)
+    wrapper = script.start("run", "n", "--", "sh", "-c", f"trap '' USR1; {UNTIL_RELEASED}; exit 3")
+    until((script.folder / "started").exists)
+    deadline = time.monotonic() + 60
+    while len(web.authorizations) < 20 and wrapper.poll() is None:
+        assert time.monotonic() < deadline, "the heartbeats stopped"
+        wrapper.send_signal(signal.SIGUSR1)
+        time.sleep(0.0005)
+    (script.folder / "release").touch()
+    assert finish(wrapper, 3).stderr == ""
 
 
 def test_a_job_that_may_not_be_signalled_keeps_its_lease(shell, server, client, name):

@@ -6,6 +6,9 @@
 # - A request reaches curl on its standard input, so that the API key is in no argument list.
 # - Variables start with "_": sh has no local ones, and a plain `name` would overwrite one that the
 #   caller has exported for its command.
+# - Once signals are trapped, this process uses no $(...) or (...), only `capture`.
+
+# shellcheck disable=SC2317 # It cannot see that `capture` calls its arguments.
 
 # A trace would write the API key to the job's log.
 set +x
@@ -52,6 +55,40 @@ Exit codes:
 END
 }
 
+# ---- The output of commands
+
+# capture_once COMMAND... Sets _output to what the command prints, and returns its status.
+# shellcheck disable=SC2006,SC2030,SC2031,SC3040,SC3045 # Each branch avoids a fault of one shell.
+capture_once() {
+    if [ -z "$_in_ksh93" ]; then
+        # bash 5.2 drops a signal that arrives while it parses $(...).
+        _output=`"$@"`
+        return
+    fi
+    # ksh93 runs $(...) and (...) in its own process, and a signal that arrives meanwhile corrupts its
+    # variables and the exit codes of its children. It does fork for a pipeline, all but the last command.
+    _output=''
+    set -o pipefail
+    { set +o pipefail && "$@"; } | while IFS='' read -r -d '' _part || [ $? -gt 128 ]; do _output=$_output$_part; done
+    set -- $?
+    set +o pipefail
+    _output=$_output$_part
+    _output=${_output%"$_NL"}
+    return "$1"
+}
+
+# As capture_once, but repeats a command that was killed by a signal to our whole process group.
+capture() {
+    while :; do
+        _signals_before=$_new_signals
+        capture_once "$@"
+        _captured=$?
+        if [ $_captured -le 128 ] || [ "$_new_signals" = "$_signals_before" ]; then return $_captured; fi
+    done
+}
+
+read_clock() { capture date +%s && _now=$_output; }
+
 # ---- Text. A function leaves its result in a variable, since $(...) costs a process.
 
 say() { printf 'lockctl: %s\n' "$1" >&2; }
@@ -86,8 +123,8 @@ unescape() {
     _text=$1
     case $1 in *\\*)
         # The dot keeps final newlines from being dropped.
-        _text=$(printf '%b.' "$1")
-        _text=${_text%.}
+        capture printf '%b.' "$1"
+        _text=${_output%.}
         ;;
     esac
 }
@@ -115,7 +152,7 @@ parse_duration() {
 quote() {
     _text=$1
     # curl limits the length of a line. lockd cuts or refuses far shorter text, and says so.
-    [ ${#_text} -le 10000 ] || _text=$(printf '%.10000s' "$1")
+    [ ${#_text} -le 10000 ] || { capture printf '%.10000s' "$1" && _text=$_output; }
     replace "\\" "\\\\"
     replace '"' '\"'
     replace "$_NL" '\n'
@@ -269,15 +306,17 @@ print_request() {
     printf '%s\n' "$_connection$_request" || print -r -- "$_connection$_request"
 } 2>/dev/null
 
+send() {
+    # -q must come first, or curl reads ~/.curlrc.
+    print_request | exec curl -q --silent --show-error --globoff --noproxy '*' --max-time "$2" \
+        --header 'Accept: text/plain' --header 'Expect:' --write-out '\nhttp_status=%{http_code}' \
+        --config - --url "${_urls%% *}/v1/$1" 2>&1
+}
+
 # try METHOD SECONDS. Sends _request to the first address. Returns an exit code, explained in _message.
 try() {
-    _curl_status=0
-    # -q must come first, or curl reads ~/.curlrc.
-    _reply=$(
-        print_request | exec curl -q --silent --show-error --globoff --noproxy '*' --max-time "$2" \
-            --header 'Accept: text/plain' --header 'Expect:' --write-out '\nhttp_status=%{http_code}' \
-            --config - --url "${_urls%% *}/v1/$1" 2>&1
-    ) || _curl_status=$?
+    capture_once send "$@"
+    _curl_status=$? _reply=$_output
     parse_reply
     if [ $_curl_status -ne 0 ]; then
         _message=${_curl_error:-"curl exited $_curl_status"}
@@ -304,8 +343,9 @@ call() {
         try "$1" $((${3:-0} + _try_seconds)) && return
         _failure=$?
         [ $_failure -eq $_UNREACHABLE ] || return $_failure
-        _tries=$((_tries + 1)) _urls="${_urls#* }${_urls%% *} " _now=$(date +%s)
+        _tries=$((_tries + 1)) _urls="${_urls#* }${_urls%% *} "
         # The clock is not read before the first try, which spares a process on the usual path.
+        read_clock
         [ $_tries -gt 1 ] || _give_up_at=$((_now + ${2:-$_RETRY_SECONDS}))
         [ -z "$_signal" ] || break
         [ $((_tries % _url_count)) -eq 0 ] || continue
@@ -464,24 +504,30 @@ read_log() {
     # The log is read as bytes, so that no encoding can fail it. No command of the caller's starts after this.
     export LC_ALL=C
     _log_errors=0
-    if ! _text=$(ls -dL -- "$_log" 2>&1); then
+    if ! capture look_up_log; then
         # A folder that cannot be searched must not pass for a missing log.
-        case $_text in *'No such file or directory') given --log-optional && return ;; esac
-        _log_trouble="cannot read the error log $_log: ${_text##*: }"
+        case $_output in *'No such file or directory') given --log-optional && return ;; esac
+        _log_trouble="cannot read the error log $_log: ${_output##*: }"
     elif [ ! -f "$_log" ]; then
         _log_trouble="cannot read the error log $_log: it is not a regular file"
     # The pipelines below would take a failed read for the end of the file.
-    elif ! _text=$({ cat <"$_log" >/dev/null; } 2>&1); then
-        _log_trouble="cannot read the error log $_log: ${_text##*: }"
+    elif ! capture read_through_log; then
+        _log_trouble="cannot read the error log $_log: ${_output##*: }"
     else
-        _log_errors=$(count_log_lines <"$_log")
+        capture count_log_lines
+        _log_errors=$_output
         if ! is_count "$_log_errors"; then
             _log_errors=0 _log_trouble="cannot count the lines of the error log $_log"
         elif [ "$_log_errors" -gt 0 ]; then
-            _request="${_request}data-urlencode = \"error_log=$(quote_log_start <"$_log")\"$_NL"
+            capture quote_log_start
+            _request="${_request}data-urlencode = \"error_log=$_output\"$_NL"
         fi
     fi
 }
+
+look_up_log() { ls -dL -- "$_log" 2>&1; }
+
+read_through_log() { { cat <"$_log" >/dev/null; } 2>&1; }
 
 drop_byte_order_mark() {
     sed "$(printf '1s/^\357\273\277//; 1s/^\377\376//; 1s/^\376\377//')"
@@ -490,13 +536,13 @@ drop_byte_order_mark() {
 # NUL is half of each UTF-16 character.
 count_log_lines() {
     tr -d ' \t\v\f\000\032' | tr '\r' '\n' | drop_byte_order_mark | grep -c .
-}
+} <"$_log"
 
 # `quote` for 64 KiB, on which it would be slow. The cut is for curl, and must not leave half an escape.
 quote_log_start() {
     dd bs=65536 count=1 2>/dev/null | tr -d '\000' | drop_byte_order_mark |
         sed 's/[\\"]/\\&/g; s/'"$_CR"'/\\r/g; s/$/\\n/' | tr -d '\n' | cut -b 1-100000 | sed 's/\\*$//'
-}
+} <"$_log"
 
 # Prints something that changes whenever _log is written, emptied or replaced.
 fingerprint_log() {
@@ -507,21 +553,15 @@ fingerprint_log() {
 
 # ---- Getting a lease
 
+# A trap only takes note, since it may run between any two commands. _signal is the latest signal,
+# and _new_signals lists those that the command has yet to be sent.
 catch_signals() {
-    trap 'on_signal HUP' HUP
-    trap 'on_signal INT' INT
-    trap 'on_signal QUIT' QUIT
-    trap 'on_signal TERM' TERM
-    trap 'on_signal USR1' USR1
-    trap 'on_signal USR2' USR2
+    for _each in HUP INT QUIT TERM USR1 USR2; do
+        # shellcheck disable=SC2064 # Only the signal's name is expanded now.
+        trap "_signal=$_each _new_signals=\"\$_new_signals $_each\"" $_each
+    done
     # A closed stderr must not stop us from looking after the lease.
     trap : PIPE
-}
-
-# shellcheck disable=SC2317 # The traps call it.
-on_signal() {
-    _signal=$1
-    [ -z "$_job" ] || pass_signal_on
 }
 
 # If lockd does not hear of it, a waiter lapses by itself.
@@ -534,7 +574,9 @@ cancel() {
 
 exit_for_signal() {
     _number=1
-    while [ $_number -lt 64 ] && [ "$(kill -l $_number)" != "$_signal" ]; do _number=$((_number + 1)); done
+    while [ $_number -lt 64 ] && capture kill -l $_number && [ "$_output" != "$_signal" ]; do
+        _number=$((_number + 1))
+    done
     exit_as $((128 + _number))
 }
 
@@ -553,7 +595,7 @@ obtain() {
     field pid $$
     add_caller
     _terms=$_request _held_seconds=0 _wait_ends=0 _last_told=''
-    [ "$_wait_seconds" -eq 0 ] || _wait_ends=$(($(date +%s) + _wait_seconds + 1))
+    [ "$_wait_seconds" -eq 0 ] || { read_clock && _wait_ends=$((_now + _wait_seconds + 1)); }
     catch_signals
     while :; do
         call Acquire $_RETRY_SECONDS $_held_seconds
@@ -568,13 +610,14 @@ obtain() {
             ;;
         "$_UNREACHABLE":*)
             # lockd may have granted the request, and nobody would be there to end that run.
-            [ "$(date +%s)" -lt $_wait_ends ] || { cancel; die $_UNREACHABLE "$_message"; }
+            [ "$_now" -lt $_wait_ends ] || { cancel; die $_UNREACHABLE "$_message"; }
             ;;
         *) die $_result "$_message" ;;
         esac
+        read_clock
         # lockd keeps the exact deadline, which a repeat can only shorten. A poll is brief because
         # sh acts on a signal only when curl has returned.
-        _request=$_terms _held_seconds=1 _seconds=$((_wait_ends - $(date +%s)))
+        _request=$_terms _held_seconds=1 _seconds=$((_wait_ends - _now))
         field wait_seconds $((_seconds < 0 ? 0 : _seconds > _wait_seconds ? _wait_seconds : _seconds))
         field poll_seconds $_held_seconds
     done
@@ -605,8 +648,11 @@ job_processes() (
 # is missing or hides other users, only kill's complaint tells the two apart.
 exists() {
     if kill -0 "$1" 2>/dev/null || [ -d "/proc/$1" ]; then return 0; fi
-    case $(LC_ALL=C && kill -0 "$1" 2>&1) in *[Pp]ermi*) return 0 ;; *) return 1 ;; esac
+    capture complaint_of_kill "$1"
+    case $_output in *[Pp]ermi*) return 0 ;; *) return 1 ;; esac
 }
+
+complaint_of_kill() { LC_ALL=C && kill -0 "$1" 2>&1; }
 
 # signal_all SIGNAL PIDS
 signal_all() { for _pid in $2; do kill -s "$1" "$_pid" 2>/dev/null; done; }
@@ -620,12 +666,13 @@ living() {
         while read -r _pid; do ! exists "$_pid" || echo "$_pid"; done
 }
 
-pass_signal_on() {
-    case $_signal in
-    INT | QUIT) [ -n "$_restorable" ] && _passed=$_signal || _passed=TERM ;;
-    *) _passed=$_signal ;;
-    esac
-    if [ -z "$_job_ended" ]; then signal_all "$_passed" "$_job"; else signal_all "$_passed" "$(job_processes)"; fi
+pass_signals_on() {
+    _passing=$_new_signals _new_signals=''
+    for _passed in $_passing; do
+        case $_passed in INT | QUIT) [ -n "$_restorable" ] || _passed=TERM ;; esac
+        if [ -z "$_job_ended" ]; then _output=$_job; else capture job_processes; fi
+        signal_all "$_passed" "$_output"
+    done
 }
 
 # sh starts a background command with INT and QUIT ignored, and only GNU env can undo that.
@@ -659,7 +706,6 @@ export_run() {
 
 start_job() {
     # sh gives a background command no standard input, so ours travels on descriptor 7.
-    (true 7<&0) 2>/dev/null || exec </dev/null
     {
         (
             export_run
@@ -670,24 +716,26 @@ start_job() {
         ) &
     } 7<&0
     _job=$!
-    [ -z "$_signal" ] || pass_signal_on
 }
 
-# Sleeps briefly, and heartbeats if that is due. Every loop that waits for the command calls this.
+# Sleeps briefly, passes signals on, and heartbeats if that is due. Every loop that waits for the
+# command calls this.
 tick() {
     # Short naps at first, so that a short command is not kept waiting.
     _ticks=$((_ticks + 1))
     if [ $_ticks -le 20 ]; then nap 50; elif [ "$_ttl" -lt 10 ]; then nap 200; else nap 500; fi
+    pass_signals_on
     _silent_ms=$((_silent_ms + _napped_ms))
     [ $_silent_ms -ge $((_ttl < 75 ? _ttl * 200 : 15000)) ] || return 0
     _silent_ms=0 _request=$_credentials
-    [ -z "$_listed" ] || [ "$(date +%s)" -lt "$_flag_at" ] || field leftovers "$_listed"
+    read_clock
+    [ -z "$_listed" ] || [ "$_now" -lt "$_flag_at" ] || field leftovers "$_listed"
     call Heartbeat 0
     case $? in
-    0) _renewed_at=$(date +%s) _warned='' ;;
+    0) _renewed_at=$_now _warned='' ;;
     "$_LOST") _stop_reason=${_message:-lockd gave no reason} ;;
     # No answer is no news: the lease is held through any outage.
-    "$_UNREACHABLE") [ $(($(date +%s) - ${_renewed_at:-0})) -lt "$_ttl" ] || warn_of_heartbeats "have failed for a whole TTL" ;;
+    "$_UNREACHABLE") [ $((_now - _renewed_at)) -lt "$_ttl" ] || warn_of_heartbeats "have failed for a whole TTL" ;;
     *) warn_of_heartbeats "are refused" ;;
     esac
     _lost=${_lost:-$_stop_reason}
@@ -712,31 +760,42 @@ await_job() {
     [ $_exit_code -le 256 ] || _exit_code=$((128 + _exit_code % 128))
 }
 
-# A process that forks and exits during one search can slip through it, so "none" is checked twice.
-find_leftovers() { job_processes | grep . || job_processes; }
+# Sets _output to them. A process that forks and exits during one search can slip through it, so
+# "none" is checked twice.
+has_leftovers() {
+    capture job_processes
+    [ -n "$_output" ] || capture job_processes
+    [ -n "$_output" ]
+}
 
 await_leftovers() {
-    _processes=$(find_leftovers)
-    [ -n "$_processes" ] || return 0
-    _text=$_processes && replace "$_NL" ', ' && _listed="pid $_text"
-    _flag_at=$(($(date +%s) + _ttl))
+    has_leftovers || return 0
+    _text=$_output && replace "$_NL" ', ' && _listed="pid $_text"
+    read_clock
+    _flag_at=$((_now + _ttl))
     if [ "$_leftovers" = stop ]; then
         say "the command has ended; stopping what it left running: $_listed"
         stop_job
         return
     fi
     say "the command has ended; keeping the lease until the end of what it left running: $_listed"
-    while [ -z "$_lost" ] && [ -n "$(find_leftovers)" ]; do tick; done
+    while [ -z "$_lost" ] && has_leftovers; do tick; done
 }
+
+# The list is carried along, because a child drops out of the family when its parent dies.
+survivors() { living "$_processes $(job_processes)"; }
 
 # Heartbeats go on meanwhile, since the name must stay held until the work has stopped.
 stop_job() {
-    _processes=$(job_processes)
+    capture job_processes
+    _processes=$_output
     signal_all TERM "$_processes"
-    _kill_at=$(($(date +%s) + (_ttl < 6 * _GRACE_SECONDS ? _ttl / 6 + 1 : _GRACE_SECONDS)))
-    # The list is carried along, because a child drops out of the family when its parent dies.
-    while _processes=$(living "$_processes $(job_processes)") && [ -n "$_processes" ]; do
-        [ "$(date +%s)" -le $_kill_at ] || signal_all KILL "$_processes"
+    read_clock
+    _kill_at=$((_now + (_ttl < 6 * _GRACE_SECONDS ? _ttl / 6 + 1 : _GRACE_SECONDS)))
+    while capture survivors; [ -n "$_output" ]; do
+        _processes=$_output
+        read_clock
+        [ "$_now" -le $_kill_at ] || signal_all KILL "$_processes"
         tick
     done
 } 2>/dev/null
@@ -766,7 +825,7 @@ tell() {
 
 # Sets _rejection if the command's error log fails the run.
 report_log() {
-    if [ -n "$_log_before" ] && [ "$_log_before" = "$(fingerprint_log)" ]; then
+    if [ -n "$_log_before" ] && capture fingerprint_log && [ "$_log_before" = "$_output" ]; then
         given --log-optional || _rejection="the command did not touch the error log $_log"
         return
     fi
@@ -841,6 +900,9 @@ verb_run() {
     field on_expiry hold
     _restorable='' _job_ended='' _listed='' _log_before='' _warned='' _ticks=0 _silent_ms=0
     find_restorable_signals
+    # Descriptor 7 will copy each of these, which fails if it is closed.
+    (true 7<&0) 2>/dev/null || exec </dev/null
+    (true 7>&2) || exec 2>/dev/null
     obtain
     [ "$_answer" = granted ] || die 0 "$_message"
 
@@ -852,18 +914,17 @@ verb_run() {
     _lost=$_stop_reason
     [ -z "$_lost" ] || finish_run
 
-    ! given --error-log || _log_before=$(fingerprint_log)
+    ! given --error-log || { capture fingerprint_log && _log_before=$_output; }
+    read_clock
+    _renewed_at=$_now
     start_job "$@"
-    _renewed_at=$(date +%s)
     # stderr is shut off at times, to hide the shell's own "Terminated" and "Killed", so warnings
     # travel on descriptor 7.
-    (true 7>&2) || exec 2>/dev/null
     {
         await_job 2>/dev/null
         [ -n "$_lost" ] || await_leftovers
         [ -z "$_lost" ] || stop_job
     } 7>&2
-    _job=''
     finish_run
 }
 
@@ -908,13 +969,14 @@ verb_wait() {
     given --succeeded && _method=Succeeded || _method=Check
     _question=$_request _held_seconds=0 _reached='' _left=$_POLL_SECONDS
     # The clock counts whole seconds. One more makes the wait a little long, and never short.
-    _wait_ends=$(($(date +%s) + _wait_seconds + (_wait_seconds > 0)))
+    read_clock
+    _wait_ends=$((_now + _wait_seconds + (_wait_seconds > 0)))
     while :; do
         _request=$_question
         field poll_seconds $_held_seconds
         call "$_method" $_RETRY_SECONDS $_held_seconds
         _result=$?
-        ! given --timeout || _left=$((_wait_ends - $(date +%s)))
+        ! given --timeout || { read_clock && _left=$((_wait_ends - _now)); }
         if [ $_result -eq 0 ]; then
             [ -z "$_yes" ] || return 0
             [ $_left -gt 0 ] || die $_BUSY "gave up waiting: $_message"
@@ -1003,8 +1065,11 @@ main() {
     esac
 
     unset _operand _command_start
-    _request='' _given='' _signal='' _job='' _on_expiry='' _max_errors='' _log_trouble=''
+    _request='' _given='' _signal='' _new_signals='' _on_expiry='' _max_errors='' _log_trouble=''
     _scope=${LOCKD_SCOPE-} _leftovers=wait _wait_seconds=0 _end_seconds=600
+    _in_ksh93=''
+    # Other shells of that name keep nothing that the end of a pipeline reads.
+    [ -z "${KSH_VERSION-}" ] || echo yes | read -r _in_ksh93
     parse_arguments "$_options" "$@"
     find_lockd
     choose_id
