@@ -114,9 +114,7 @@ def test_a_name_that_the_character_set_lacks_holds_up_nothing(request, kind, sta
     if kind == "mariadb":
         old_table(warehouse := request.getfixturevalue("mariadb").new_database(), "CHARACTER SET latin1")
     else:
-        postgres = request.getfixturevalue("postgres")
-        postgres.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
-        old_table(warehouse := postgres.url("latin"))
+        old_table(warehouse := request.getfixturevalue("postgres").new_database("LATIN1"))
     client = start_server(None, "--status-db", warehouse).client()
     for name in ("야간", "é"):
         with client.lease(name, guid=name):

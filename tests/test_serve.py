@@ -73,19 +73,16 @@ def test_the_default_file_is_in_the_state_directory(shell, tmp_path):
 
 
 def test_a_database_that_cannot_hold_every_name_is_refused(postgres, shell):
-    postgres.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
-    said = shell("lockd")("serve", "--db", postgres.url("latin"), "--grpc", "127.0.0.1:0", exits=1).stderr
+    latin = postgres.new_database("LATIN1")
+    said = shell("lockd")("serve", "--db", latin, "--grpc", "127.0.0.1:0", exits=1).stderr
     assert "its encoding is LATIN1" in said
 
 
 def test_an_old_fashioned_postgresql_serves_as_database_and_warehouse(postgres, start_server):
-    for database in ("old_state", "old_warehouse"):
-        postgres.execute(f"CREATE DATABASE {database} ENCODING 'SQL_ASCII' TEMPLATE template0")
-        postgres.execute(f"ALTER DATABASE {database} SET DateStyle = 'SQL, DMY'")
-    client = start_server(postgres.url("old_state"), "--status-db", postgres.url("old_warehouse")).client()
+    state, warehouse = (postgres.new_database("SQL_ASCII", DateStyle="SQL, DMY") for _ in range(2))
+    client = start_server(state, "--status-db", warehouse).client()
     run = client.acquire("dw/서울", guid="g")
     assert [each.started_at for each in client.history("dw/서울")] == [run.started_at]
     until(lambda: [feed.unread for feed in client.feeds()] == [0])
-    assert postgres.execute("SELECT job_name FROM wc_system_status_d", "old_warehouse") == [
-        ("dw/서울".encode(),)
-    ]
+    mirrored = postgres.execute("SELECT job_name FROM wc_system_status_d", warehouse.rpartition("/")[2])
+    assert mirrored == [("dw/서울".encode(),)]

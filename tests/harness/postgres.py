@@ -90,9 +90,11 @@ class Postgres:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8", **settings):
         name = f"db{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
+        for setting, value in settings.items():
+            self.execute(f"ALTER DATABASE {name} SET {setting} = '{value}'")
         return self.url(name)
 
     def program(self, name, *arguments, check=True):
