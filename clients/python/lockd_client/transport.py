@@ -114,7 +114,9 @@ class Exchange:
     def pause(self) -> float:
         """Return how long to wait before the next try."""
         rounds = min(self._failures // len(self._transport.endpoints), 10)
-        return min(0.01 * 2**rounds, self.try_seconds / 4, 0.5) * random.uniform(0.5, 1)
+        # Not the module's generator, whose sequence the caller may have seeded.
+        jitter = random.SystemRandom().uniform(0.5, 1)
+        return min(0.01 * 2**rounds, self.try_seconds / 4, 0.5) * jitter
 
 
 def _serialize(method: str, fields: dict[str, Any]) -> bytes:
