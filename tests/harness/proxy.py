@@ -3,6 +3,8 @@ import threading
 import time
 from contextlib import suppress
 
+from tests.harness.waiting import free_port
+
 
 class Proxy:
     """A TCP link that can go silent, lag, or lose the server's replies."""
@@ -10,7 +12,7 @@ class Proxy:
     def __init__(self, target):
         host, _, port = target.rpartition(":")
         self._target = (host, int(port))
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.create_server(("127.0.0.1", free_port()))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._sockets = []
         self.silent = False

@@ -8,7 +8,7 @@ from sqlalchemy import NullPool, create_engine, text
 
 from lockd.store.database import parse_url
 from lockd_client import Client
-from tests.harness.waiting import until
+from tests.harness.waiting import free_port, until
 
 BIN = Path(sys.executable).parent
 
@@ -32,8 +32,8 @@ class Server:
         self.options = list(options)
         self.env = env or {}
         self.log_file = folder / f"lockd-{id(self)}.log"
-        self.address = "127.0.0.1:0"
-        self.url = "http://127.0.0.1:0"
+        self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://127.0.0.1:{free_port()}"
 
     def launch(self):
         ports = ["--grpc", self.address, "--http", self.url.partition("://")[2]]

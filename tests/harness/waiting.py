@@ -1,5 +1,14 @@
+import itertools
+import os
+import random
 import socket
 import time
+from contextlib import suppress
+
+# Each pytest worker has its own share of the ports below those that the system hands out.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(10000 + _WORKER, 32768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_PORTS = itertools.cycle(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def until(condition, seconds=30, what=None):
@@ -12,6 +21,9 @@ def until(condition, seconds=30, what=None):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a port that stays free while its server is down, whatever the other tests start."""
+    for port in itertools.islice(_PORTS, len(_OWN_PORTS)):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
