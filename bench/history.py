@@ -1,42 +1,18 @@
 """The same calls with ten thousand runs in the history, and with a million."""
 
-import statistics
+import itertools
 from contextlib import ExitStack, closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from functools import partial
 
-from bench.tools import lockd, milliseconds, report, scratch
+from bench.tools import lockd, medians, report, scratch
 from lockd.engine.committer import Committer
-from lockd.rules.acquire import Acquire
-from lockd.rules.holder import Complete, Fail
 from lockd.store.database import Database, parse_url
 from lockd_client import caller
+from tests.harness.history import JOBS, fill
 from tests.harness.http import fetch
 
 SIZES = (10_000, 1_000_000)
-JOBS = 500
 _SAMPLES = 300
-
-
-def fill(url, runs):
-    """Write a history through the real rules, each job running every five minutes until now."""
-    rounds = runs // JOBS
-    now = datetime.now(UTC) - timedelta(minutes=5 * rounds)
-    with closing(Database.open(parse_url(url))) as database:
-        committer = Committer(database, wall=lambda: now)
-        for number in range(rounds):
-            terms = {"supervised": True, "params": {"DAY": "2026-12-31"}, "user": "etl", "host": "agent1"}
-            starts = [
-                Acquire(request_id=caller.new_id(), name=f"dw/job{job}", guid=caller.new_id(), **terms)
-                for job in range(JOBS)
-            ]
-            granted = [reply.run for reply in committer.commit(starts).replies]
-            now += timedelta(seconds=30 + number % 7)
-            ending = Fail if number % 50 == 7 else Complete
-            committer.commit(
-                [ending(request_id="-", name=run.name, guid=run.guid, token=run.token) for run in granted]
-            )
-            now += timedelta(seconds=270 - number % 7)
-    return url
 
 
 def cycle(server, job):
@@ -84,12 +60,10 @@ def get(url):
     assert fetch(url).status == 200
 
 
-def medians(call, servers, samples=_SAMPLES):
-    times = [
-        [milliseconds(lambda s=server, n=number: call(s, f"dw/job{n % (JOBS - 20)}")) for server in servers]
-        for number in range(samples)
-    ]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+def on_every_job(call, server):
+    """Return a call that asks about the next job each time."""
+    jobs = itertools.cycle(range(JOBS - 20))
+    return lambda: call(server, f"dw/job{next(jobs)}")
 
 
 def main():
@@ -100,13 +74,13 @@ def main():
             for number in range(20):
                 server.client().acquire(f"dw/job{JOBS - 1 - number}", guid="g")
         for what, call in CALLS.items():
-            small, large = medians(call, servers)
+            small, large = medians([on_every_job(call, server) for server in servers], _SAMPLES)
             report(f"{what}: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
         # The live runs have limits, so a commit with no command is the continuous overrun check.
         checkers = [stack.enter_context(overrun_check(server)) for server in servers]
-        small, large = medians(lambda check, _job: check(), checkers)
+        small, large = medians(checkers, _SAMPLES)
         report(f"The overrun check: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
         for page in PAGES:
-            [took] = medians(lambda server, _job, page=page: get(server.url + page), servers[-1:], 15)
+            [took] = medians([partial(get, servers[-1].url + page)], 15)
             report(f"The page {page}", took, "ms", at_most=100)
         report("On disk, for each run", (folder / f"{SIZES[-1]}.db").stat().st_size / SIZES[-1], "bytes")

@@ -3,6 +3,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from tests.harness.postgres import Postgres
@@ -41,16 +42,15 @@ def milliseconds(call):
     return 1000 * (time.perf_counter() - started)
 
 
-def command_medians(commands, rounds=30, **env):
-    """Time the commands in turn, so that a noisy moment hits them all alike."""
-
-    def timed(command):
-        return milliseconds(
-            lambda: subprocess.run(command, env=environment(**env), check=True, capture_output=True)
-        )
-
-    times = [[timed(command) for command in commands] for _ in range(rounds)]
+def medians(calls, rounds):
+    """Time the calls in turn, so that a noisy moment hits them all alike."""
+    times = [[milliseconds(call) for call in calls] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def command_medians(commands, **env):
+    run = partial(subprocess.run, env=environment(**env), check=True, capture_output=True)
+    return medians([partial(run, command) for command in commands], 30)
 
 
 def report(what, value, unit="", at_most=None, at_least=None):

@@ -83,7 +83,9 @@ def live(connection: Connection, status: Status, now: datetime) -> Live:
     """Answer as Status does, but without loading every live run."""
     scope = reader.visible(status.access)
     if status.name_key is not None:
-        scope &= runs.c.id.in_(select(claims.c.run_id).where(claims.c.name_key == status.name_key))
+        # As a subquery, PostgreSQL with stale estimates would read these claims again for each run.
+        ids = connection.scalars(select(claims.c.run_id).where(claims.c.name_key == status.name_key)).all()
+        scope &= runs.c.id.in_(bindparam("on_name", ids, literal_execute=True))
     is_troubled = _troubled(connection, scope)
     counts = select(func.count(), func.count().filter(is_troubled)).where(scope, _IS_RUNNING)
     running, troubled = connection.execute(counts).one()
