@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Result, column, func, inspect, or_, select, table
+from sqlalchemy import Connection, Result, column, func, or_, select, table
 
 from lockd.engine.committer import maintenance, wall_time
 from lockd.rules import imported
@@ -28,12 +28,10 @@ def source_rows(connection: Connection, schema: str | None) -> Iterator[tuple[in
         raise DatabaseError(
             "the source has no table WC_SYSTEM_STATUS_D. If it is in another schema, give --schema"
         )
-    spelling = {each["name"].lower(): each["name"] for each in inspect(connection).get_columns(name, schema)}
-    if missing := [each for each in status_table.COLUMNS if each not in spelling]:
-        raise DatabaseError(f"the source table has no column {', '.join(missing).upper()}")
+    found = status_table.columns(connection, name, schema)
     # Untyped, since an Oracle DATE holds a time of day that SQLAlchemy's Date would drop.
-    source = table(name, *(column(spelling[each]) for each in status_table.COLUMNS), schema=schema)
-    job_id = source.c[spelling["job_id"]]
+    source = table(name, *(column(each["name"]) for each in found.values()), schema=schema)
+    job_id = source.c[found["job_id"]["name"]]
     not_mirrored = or_(job_id.is_(None), job_id >= status_table.MIRRORED_IDS_BELOW)
     count = connection.execute(select(func.count()).select_from(source).where(not_mirrored)).scalar_one()
     query = select(source).where(not_mirrored).order_by(job_id).execution_options(yield_per=BATCH_SIZE)

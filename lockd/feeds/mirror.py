@@ -162,9 +162,7 @@ class Mirror(Sink):
 
 
 def _reflect(connection: Connection, name: str, schema: str | None) -> Table:
-    found = {each["name"].lower(): each for each in inspect(connection).get_columns(name, schema)}
-    if missing := [each for each in status_table.COLUMNS if each not in found]:
-        raise FeedDown(f"WC_SYSTEM_STATUS_D has no column {', '.join(missing).upper()}")
+    found = status_table.columns(connection, name, schema)
 
     def column(key: str) -> Column[Any]:
         real = found[key]["type"]

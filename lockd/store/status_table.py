@@ -1,6 +1,7 @@
 """A WC_SYSTEM_STATUS_D in somebody else's database."""
 
 from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
+from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import ArgumentError
 
 from lockd.store import postgresql
@@ -41,3 +42,11 @@ def find(connection: Connection, schema: str | None) -> str | None:
     inspector = inspect(connection)
     names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
     return next((name for name in names if name.lower() == NAME), None)
+
+
+def columns(connection: Connection, name: str, schema: str | None) -> dict[str, ReflectedColumn]:
+    """Return each of COLUMNS as this database has it."""
+    found = {each["name"].lower(): each for each in inspect(connection).get_columns(name, schema)}
+    if missing := [each for each in COLUMNS if each not in found]:
+        raise DatabaseError(f"WC_SYSTEM_STATUS_D has no column {', '.join(missing).upper()}")
+    return {each: found[each] for each in COLUMNS}
