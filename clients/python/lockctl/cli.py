@@ -16,10 +16,7 @@ class _Verbs(click.Group):
         try:
             return super().invoke(context)
         except LockdError as error:
-            advice = "\nIs lockd running? LOCKD_ADDR says where to find it." * str(error).endswith(
-                "connection refused"
-            )
-            say(f"{error}{advice}")
+            say(str(error))
             sys.exit(exits.code_for(error))
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)

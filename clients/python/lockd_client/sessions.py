@@ -113,7 +113,9 @@ class Session:
             if isinstance(cause, GRPCError):
                 self._fail(cause.status, cause.message or cause.status.name)
             elif isinstance(cause, ConnectionRefusedError):
-                self._fail(Status.UNAVAILABLE, "connection refused")
+                self._fail(
+                    Status.UNAVAILABLE, "connection refused. Is lockd running, and is LOCKD_ADDR right?"
+                )
             elif isinstance(cause, StreamTerminatedError) and not tls and not self._heard_at:
                 self._fail(
                     Status.UNAVAILABLE, f"{cause}. If lockd uses TLS, set LOCKD_CA_FILE or LOCKD_TLS=1"
