@@ -174,6 +174,19 @@ def test_a_storm_of_signals_costs_no_heartbeat_or_exit_code(shell, impostor, int
     assert finish(wrapper, 3).stderr == ""
 
 
+@pytest.mark.parametrize("interpreter", SHELLS)
+def test_signals_to_the_group_do_not_hide_a_leftover(shell, impostor, interpreter):
+    script = shell(*script_under(interpreter), LOCKD_URL=impostor(GRANT).url)
+    wrapper = script.start("run", "n", "--", "sh", "-c", f"trap '' TERM USR1; ({UNTIL_RELEASED}) &")
+    assert "keeping the lease" in wrapper.stderr.readline()
+    for number in [signal.SIGTERM, signal.SIGUSR1] * 50:
+        os.killpg(wrapper.pid, number)
+        time.sleep(0.02)
+        assert wrapper.poll() is None
+    (script.folder / "release").touch()
+    finish(wrapper)
+
+
 def test_a_job_that_may_not_be_signalled_keeps_its_lease(shell, server, client, name):
     # Only root could start another user's process, so an exported function makes kill refuse instead.
     refusing = {"BASH_FUNC_kill%%": "() { return 1; }"}
@@ -193,6 +206,20 @@ def test_leftovers_are_flagged_after_a_ttl(script, client, name):
     assert wrapper.stdout.readline().strip() in until(lambda: last_run(client, name).leftovers)
     (script.folder / "release").touch()
     finish(wrapper)
+
+
+@pytest.mark.parametrize("interpreter", SHELLS)
+@pytest.mark.parametrize("signal_name", ["TERM", "INT"])
+def test_a_signal_as_the_job_ends_reaches_its_leftovers(shell, impostor, interpreter, signal_name):
+    script = shell(*script_under(interpreter), LOCKD_URL=impostor(GRANT).url)
+    # The leftover ignores INT, and sends the signal once the job has gone.
+    leftover = f"while kill -0 $$; do :; done; kill -s {signal_name} $PPID; exec sleep 120"
+    script("run", "n", "--", "sh", "-c", f"({leftover}) &")
+
+
+def test_a_closed_stderr_does_not_fail_a_verb(shell, impostor):
+    script = shell("sh", "-c", 'exec "$@" 2>&-', "sh", *script_under("dash"), LOCKD_URL=impostor(GRANT).url)
+    script("complete", "n", "--guid", "g", exits=0)
 
 
 def test_leftovers_can_be_stopped(script, client, name):

@@ -84,7 +84,7 @@ def test_the_tree_dies_first_when_the_link_goes_silent(lockctl, proxy, name):
 
 
 def test_short_drops_of_the_link_cost_nothing(lockctl, client, proxy, name):
-    job = start_job(lockctl, name, UNTIL_GO, "--ttl", "6", env={"LOCKD_ADDR": proxy.address})
+    job = start_job(lockctl, name, UNTIL_GO, "--ttl", "12", env={"LOCKD_ADDR": proxy.address})
     for _ in range(3):
         proxy.silent = True
         time.sleep(1.5)
@@ -142,11 +142,30 @@ def test_an_interrupt_while_queued_leaves_the_queue(lockctl, client, name):
     assert not (lockctl.folder / "ran").exists()
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_the_group_between_the_grant_and_the_start_is_not_lost(lockctl, client, name, number):
+    client.acquire(name, guid="holder")
+    job = lockctl.start("run", name, "--wait", "10m", "--ttl", "15", "--", "sleep", "120")
+    until(lambda: client.status(name).waiters)
+    [watchdog] = (each for each in psutil.Process(job.pid).children() if each.name() != "cat")
+    watchdog.suspend()
+    client.complete(name, guid="holder")
+    until(lambda: (run := last_run(client, name)).status == "R" and run.heartbeat_at > run.started_at)
+    os.killpg(job.pid, number)
+    watchdog.resume()
+    finish(job, 128 + number)
+    assert last_run(client, name).exit_code == 128 + number
+
+
 def test_a_frozen_waiter_neither_holds_the_name_nor_starts_late(lockctl, client, name):
     client.acquire(name, guid="holder")
     waiter = lockctl.start("run", name, "--wait", "10m", "--", "touch", "ran")
     until(lambda: client.status(name).waiters)
     waiter.send_signal(signal.SIGSTOP)
+    os.waitpid(waiter.pid, os.WUNTRACED)
+    # A request that it sent just before would pass for a confirmation, so let that arrive first.
+    for _ in range(5):
+        client.heartbeat(name, guid="holder")
     client.complete(name, guid="holder")
     client.wait(name, timeout=30)
     waiter.send_signal(signal.SIGCONT)

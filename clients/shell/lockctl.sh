@@ -6,7 +6,7 @@
 # - A request reaches curl on its standard input, so that the API key is in no argument list.
 # - Variables start with "_": sh has no local ones, and a plain `name` would overwrite one that the
 #   caller has exported for its command.
-# - Once signals are trapped, this process uses no $(...) or (...), only `capture`.
+# - Once signals are trapped, `capture` takes the place of $(...) and (...), except in the job's own process.
 
 # shellcheck disable=SC2317 # It cannot see that `capture` calls its arguments.
 
@@ -57,9 +57,31 @@ END
 
 # ---- The output of commands
 
-# capture_once COMMAND... Sets _output to what the command prints, and returns its status.
+# capture COMMAND... Sets _output to what the command prints, and returns its status. The command
+# ignores the signals that we trap, since output cut short could pass for "no process is left".
+capture() {
+    while :; do
+        _signals_before=$_new_signals
+        read_output shielded "$@"
+        _captured=$?
+        # No mark means that the process was killed before it could ignore the signal.
+        case $_output in +*) break ;; esac
+        [ "$_new_signals" != "$_signals_before" ] || break
+    done
+    _output=${_output#+}
+    return "$_captured"
+}
+
+shielded() {
+    # The caller may be splitting by lines.
+    IFS=' '$_NL
+    ignore_signals
+    printf +
+    "$@"
+}
+
 # shellcheck disable=SC2006,SC2030,SC2031,SC3040,SC3045 # Each branch avoids a fault of one shell.
-capture_once() {
+read_output() {
     if [ -z "$_in_ksh93" ]; then
         # bash 5.2 drops a signal that arrives while it parses $(...).
         _output=`"$@"`
@@ -77,21 +99,12 @@ capture_once() {
     return "$1"
 }
 
-# As capture_once, but repeats a command that was killed by a signal to our whole process group.
-capture() {
-    while :; do
-        _signals_before=$_new_signals
-        capture_once "$@"
-        _captured=$?
-        if [ $_captured -le 128 ] || [ "$_new_signals" = "$_signals_before" ]; then return $_captured; fi
-    done
-}
-
 read_clock() { capture date +%s && _now=$_output; }
 
 # ---- Text. A function leaves its result in a variable, since $(...) costs a process.
 
-say() { printf 'lockctl: %s\n' "$1" >&2; }
+# A closed stderr must not change the exit code.
+say() { printf 'lockctl: %s\n' "$1" >&2 || true; }
 
 die() {
     say "$2"
@@ -315,7 +328,7 @@ send() {
 
 # try METHOD SECONDS. Sends _request to the first address. Returns an exit code, explained in _message.
 try() {
-    capture_once send "$@"
+    capture send "$@"
     _curl_status=$? _reply=$_output
     parse_reply
     if [ $_curl_status -ne 0 ]; then
@@ -368,7 +381,8 @@ call_or_die() { call "$@" || die $? "$_message"; }
 # nap MILLISECONDS, below 1000. Sets _napped_ms, which is a whole second where sleep knows no less.
 nap() {
     _napped_ms=$1 _padded=$((1000 + $1))
-    sleep "0.${_padded#1}" 2>/dev/null || [ $? -gt 128 ] || { _napped_ms=1000 && sleep 1; }
+    # Not ksh's own sleep, in which a signal can crash it or turn a child's exit code into 0.
+    env sleep "0.${_padded#1}" 2>/dev/null || [ $? -gt 128 ] || { _napped_ms=1000 && env sleep 1; }
 }
 
 # ---- Options
@@ -530,7 +544,8 @@ look_up_log() { ls -dL -- "$_log" 2>&1; }
 read_through_log() { { cat <"$_log" >/dev/null; } 2>&1; }
 
 drop_byte_order_mark() {
-    sed "$(printf '1s/^\357\273\277//; 1s/^\377\376//; 1s/^\376\377//')"
+    capture printf '1s/^\357\273\277//; 1s/^\377\376//; 1s/^\376\377//'
+    sed "$_output"
 }
 
 # NUL is half of each UTF-16 character.
@@ -556,13 +571,16 @@ fingerprint_log() {
 # A trap only takes note, since it may run between any two commands. _signal is the latest signal,
 # and _new_signals lists those that the command has yet to be sent.
 catch_signals() {
-    for _each in HUP INT QUIT TERM USR1 USR2; do
+    _trapped='HUP INT QUIT TERM USR1 USR2'
+    for _each in $_trapped; do
         # shellcheck disable=SC2064 # Only the signal's name is expanded now.
-        trap "_signal=$_each _new_signals=\"\$_new_signals $_each\"" $_each
+        trap "_signal=$_each _new_signals=\"\$_new_signals $_each\"" "$_each"
     done
     # A closed stderr must not stop us from looking after the lease.
     trap : PIPE
 }
+
+ignore_signals() { for _each in $_trapped; do trap '' "$_each"; done; }
 
 # If lockd does not hear of it, a waiter lapses by itself.
 cancel() {
@@ -638,11 +656,13 @@ family_of() {
 
 # Prints the command's processes. Those that have lost their parent are known by their environment,
 # on a system that shows it.
-job_processes() (
+job_processes() {
     [ -n "$_job_ended" ] || family_of "$_job"
     set +f
-    printf '%s\n' /proc/[0-9]*/environ | xargs grep -ls "LOCKD_JOB_MARK=[[:graph:]]*$_id" | cut -d / -f 3
-)
+    # Not through xargs, whose children stop ignoring USR1 and USR2.
+    grep -ls "LOCKD_JOB_MARK=[[:graph:]]*$_id" /proc/[0-9]*/environ | cut -d / -f 3
+    set -f
+}
 
 # `kill -0` also fails for a process that we may not signal, such as one under sudo or su. Where /proc
 # is missing or hides other users, only kill's complaint tells the two apart.
@@ -667,6 +687,9 @@ living() {
 }
 
 pass_signals_on() {
+    _passing=''
+    # If the command has just ended, they are kept for what it has left running.
+    [ -n "$_job_ended" ] || exists "$_job" || return 0
     _passing=$_new_signals _new_signals=''
     for _passed in $_passing; do
         case $_passed in INT | QUIT) [ -n "$_restorable" ] || _passed=TERM ;; esac
@@ -754,14 +777,17 @@ await_job() {
         [ -z "$_lost" ] || return 0
         tick
     done
+    # A signal now would replace the code with that of an interrupted `wait`.
+    ignore_signals
     wait "$_job"
     _exit_code=$? _job_ended=1
+    catch_signals
     # ksh reports signal N as 256 + N.
     [ $_exit_code -le 256 ] || _exit_code=$((128 + _exit_code % 128))
 }
 
-# Sets _output to them. A process that forks and exits during one search can slip through it, so
-# "none" is checked twice.
+# Sets _output to the command's remaining processes. One that forks and exits during a search can slip
+# through it, so "none" is checked twice.
 has_leftovers() {
     capture job_processes
     [ -n "$_output" ] || capture job_processes
@@ -779,11 +805,18 @@ await_leftovers() {
         return
     fi
     say "the command has ended; keeping the lease until the end of what it left running: $_listed"
-    while [ -z "$_lost" ] && has_leftovers; do tick; done
+    while [ -z "$_lost" ] && has_leftovers; do
+        tick
+        # What a shell leaves in the background ignores Ctrl-C.
+        case $_passing in *INT*) stop_job ;; esac
+    done
 }
 
 # The list is carried along, because a child drops out of the family when its parent dies.
-survivors() { living "$_processes $(job_processes)"; }
+survivors() {
+    capture job_processes
+    living "$_processes $_output"
+}
 
 # Heartbeats go on meanwhile, since the name must stay held until the work has stopped.
 stop_job() {
@@ -1065,7 +1098,7 @@ main() {
     esac
 
     unset _operand _command_start
-    _request='' _given='' _signal='' _new_signals='' _on_expiry='' _max_errors='' _log_trouble=''
+    _request='' _given='' _trapped='' _signal='' _new_signals='' _on_expiry='' _max_errors='' _log_trouble=''
     _scope=${LOCKD_SCOPE-} _leftovers=wait _wait_seconds=0 _end_seconds=600
     _in_ksh93=''
     # Other shells of that name keep nothing that the end of a pipeline reads.

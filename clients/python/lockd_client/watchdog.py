@@ -143,6 +143,9 @@ class Watchdog:
             _become(command, environment, gate)
         # The command stays in the wrapper's process group and keeps its terminal. Only we leave.
         os.setsid()
+        # These reached the group before the command was in it.
+        for number in signal.sigpending():
+            os.kill(self._command_pid, number)
         os.write(open_gate, b"1")
 
     def _on_deadline(self, term_at: float, kill_at: float) -> None:
@@ -241,6 +244,9 @@ def _become(command: list[bytes], environment: dict[bytes, bytes], gate: int) ->
             # Python ignores these two, and the wrapper blocks others. The command must inherit neither.
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+            # A pending INT must end this process as it would the command, not raise an exception.
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             try:
                 os.execvpe(command[0], command, environment)
