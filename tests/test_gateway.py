@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import socket
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -74,7 +75,20 @@ def test_in_plain_text_no_value_can_forge_a_line(server, client, name):
     ids=range(18),
 )
 def test_a_bad_request_gets_a_4xx(server, path, body, headers, status):
+    earlier = server.log()
     assert fetch(f"{server.url}/v1/{path}", "POST", body, headers).status == status
+    assert "Traceback" not in server.log().removeprefix(earlier)
+
+
+def test_a_client_that_leaves_in_mid_request_is_no_fault_of_lockds(start_server):
+    server = start_server()
+    host, port = server.url.removeprefix("http://").split(":")
+    with socket.create_connection((host, int(port))) as link:
+        link.sendall(b"POST /v1/Status HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n")
+        link.sendall(b"Content-Length: 9\r\n\r\n")
+        assert b"100 Continue" in link.recv(100)
+    assert fetch(f"{server.url}/readyz").status == 200
+    assert server.terminate() == 0
     assert "Traceback" not in server.log()
 
 

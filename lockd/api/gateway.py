@@ -93,6 +93,8 @@ async def _read(request: web.Request, request_type: type[Message]) -> Message:
         body = await asyncio.wait_for(request.read(), _BODY_SECONDS)
     except TimeoutError:
         raise web.HTTPRequestTimeout(text="the body did not arrive in time") from None
+    except ConnectionError:
+        raise Invalid("the connection closed before the end of the body") from None
     except web.RequestPayloadError:
         raise Invalid("the body is malformed") from None
     # curl calls whatever it sends a form, and no form starts with a brace.

@@ -65,7 +65,7 @@ class Visit:
         try:
             body = await asyncio.wait_for(self.request.read(), _FORM_SECONDS)
             return dict(parse_qsl(body.decode(), max_num_fields=_FORM_FIELDS))
-        except (TimeoutError, ValueError, web.RequestPayloadError):
+        except (TimeoutError, ConnectionError, ValueError, web.RequestPayloadError):
             raise Invalid("the form is malformed") from None
 
     async def page(self, template: str, status: int = 200, **values: object) -> web.Response:
