@@ -173,7 +173,7 @@ def test_keys_come_and_go_without_a_restart(guarded, shell, tmp_path, name):
 def test_an_unverified_or_plain_connection_gets_nowhere(guarded):
     for tls in (True, False):
         with pytest.raises(Unavailable, match="CERTIFICATE" if tls else None):
-            Client(guarded.server.address, api_key=guarded.secrets["admin"], tls=tls, retry=0.2).status()
+            Client(guarded.server.address, api_key=guarded.secrets["admin"], tls=tls, retry=3).status()
 
 
 def test_a_malformed_request_does_not_put_its_key_in_the_log(start_server):

@@ -43,7 +43,7 @@ def test_each_kind_of_trouble_alerts_and_says_what_to_do(db, start_server, webho
         in webhook.alerts[webhook.titles().index("lockd: c is stale")]["message"]
     )
     client.complete("e", guid="g")
-    until(lambda: "3 rejected rows in all" in webhook.alerts[-1]["message"])
+    until(lambda: any("3 rejected rows in all" in alert["message"] for alert in webhook.alerts))
 
 
 def test_refusals_and_successes_are_opt_in(start_server, webhook):

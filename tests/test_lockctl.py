@@ -57,7 +57,7 @@ def test_watch_prints_an_event_a_line(lockctl, client, name):
 
 
 def test_keep_heartbeats_until_the_process_has_gone(lockctl, client, name):
-    client.acquire(name, guid="g", attempt=2, ttl=5)
+    client.acquire(name, guid="g", attempt=2, ttl=5, on_expiry="hold")
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as plan:
         # This returns only because --detach lets go of the pipes.
         lockctl("keep", name, "--guid", "g", "--pid", plan.pid, "--detach")

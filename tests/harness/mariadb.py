@@ -31,7 +31,7 @@ class MariaDb:
             "--innodb-buffer-pool-size=16M",
         ]
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-        until(self._connect, 60).close()
+        until(self._connect).close()
 
     def new_database(self):
         self._databases += 1

@@ -47,7 +47,7 @@ class Server:
             assert self.process.poll() is None, self.log()
             return re.search(r"listening on (\S+),.*\n.* are at (\S+)\n", self.log())
 
-        self.address, self.url = until(listening, 60).groups()
+        self.address, self.url = until(listening).groups()
         return self
 
     def start(self):

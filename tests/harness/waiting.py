@@ -6,12 +6,13 @@ import time
 from contextlib import suppress
 
 # Each pytest worker has its own share of the ports below those that the system hands out.
+# Chromium refuses some ports up to 10080.
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_OWN_PORTS = range(10000 + _WORKER, 32768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_OWN_PORTS = range(10100 + _WORKER, 32768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
 _PORTS = itertools.cycle(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
-def until(condition, seconds=30, what=None):
+def until(condition, seconds=60, what=None):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

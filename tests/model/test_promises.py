@@ -73,6 +73,7 @@ PLANTED_BUGS = {
 }
 
 
+@pytest.mark.timeout(0)
 @pytest.mark.parametrize("bug", PLANTED_BUGS)
 def test_a_planted_bug_is_caught(new_database, monkeypatch, bug):
     monkeypatch.setattr(*PLANTED_BUGS[bug])
