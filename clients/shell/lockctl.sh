@@ -62,7 +62,8 @@ END
 capture() {
     while :; do
         _signals_before=$_new_signals
-        read_output shielded "$@"
+        # Hides the shell's own "Terminated".
+        read_output shielded "$@" 2>/dev/null
         _captured=$?
         # No mark means that the process was killed before it could ignore the signal.
         case $_output in +*) break ;; esac
