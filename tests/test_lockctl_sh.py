@@ -208,13 +208,25 @@ def test_leftovers_are_flagged_after_a_ttl(script, client, name):
     finish(wrapper)
 
 
-@pytest.mark.parametrize("interpreter", SHELLS)
+# busybox would use its own sleep.
+@pytest.mark.parametrize("interpreter", ["dash", "bash", "ksh"])
 @pytest.mark.parametrize("signal_name", ["TERM", "INT"])
-def test_a_signal_as_the_job_ends_reaches_its_leftovers(shell, impostor, interpreter, signal_name):
-    script = shell(*script_under(interpreter), LOCKD_URL=impostor(GRANT).url)
-    # The leftover ignores INT, and sends the signal once the job has gone.
-    leftover = f"while kill -0 $$; do :; done; kill -s {signal_name} $PPID; exec sleep 120"
-    script("run", "n", "--", "sh", "-c", f"({leftover}) &")
+def test_a_signal_as_the_job_ends_reaches_its_leftovers(
+    shell, server, name, tmp_path, interpreter, signal_name
+):
+    sleep = shutil.which("sleep")
+    # In one of the script's naps, the job dies and then the signal comes.
+    (tmp_path / "sleep").write_text(f"""#!/bin/sh
+        [ -s job ] || exec {sleep} "$@"
+        read -r job <job && rm job && kill -9 "$job"
+        while kill -0 "$job"; do :; done
+        kill -s {signal_name} $PPID
+    """)
+    (tmp_path / "sleep").chmod(0o755)
+    env = {"LOCKD_URL": server.url, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    # The output ends only when the leftover, which holds it too and ignores INT, is dead.
+    job = f"{sleep} 120 & echo $$ >job; exec {sleep} 120"
+    shell(*script_under(interpreter), **env)("run", name, "--", "sh", "-c", job, exits=137)
 
 
 def test_a_closed_stderr_does_not_fail_a_verb(shell, impostor):

@@ -147,10 +147,15 @@ def test_a_signal_to_the_group_between_the_grant_and_the_start_is_not_lost(lockc
     client.acquire(name, guid="holder")
     job = lockctl.start("run", name, "--wait", "10m", "--ttl", "15", "--", "sleep", "120")
     until(lambda: client.status(name).waiters)
-    [watchdog] = (each for each in psutil.Process(job.pid).children() if each.name() != "cat")
+    children = psutil.Process(job.pid).children
+    [watchdog] = until(lambda: [each for each in children() if "watchdog.py" in str(each.cmdline())])
     watchdog.suspend()
     client.complete(name, guid="holder")
-    until(lambda: (run := last_run(client, name)).status == "R" and run.heartbeat_at > run.started_at)
+    until(lambda: last_run(client, name).status == "R")
+    # The first renewal could be a repeat of the request for the grant.
+    for _ in range(2):
+        heard = last_run(client, name).heartbeat_at
+        until(lambda heard=heard: last_run(client, name).heartbeat_at > heard)
     os.killpg(job.pid, number)
     watchdog.resume()
     finish(job, 128 + number)

@@ -647,7 +647,8 @@ obtain() {
 # Prints process $1 and its descendants.
 family_of() {
     echo "$1"
-    ps -A -o pid= -o ppid= 2>/dev/null | awk -v root="$1" '
+    # Linux's ps dies even of a signal that it should ignore.
+    for _each in 1 2 3 4 5; do ps -A -o pid= -o ppid= && break; done 2>/dev/null | awk -v root="$1" '
         function list(parent,  child) {
             for (child in parents) if (parents[child] == parent) { print child; list(child) }
         }
@@ -662,7 +663,6 @@ job_processes() {
     set +f
     # Not through xargs, whose children stop ignoring USR1 and USR2.
     grep -ls "LOCKD_JOB_MARK=[[:graph:]]*$_id" /proc/[0-9]*/environ | cut -d / -f 3
-    set -f
 }
 
 # `kill -0` also fails for a process that we may not signal, such as one under sudo or su. Where /proc

@@ -1,4 +1,4 @@
-"""Reads for the dashboard. However busy the service is, each returns a bounded number of rows."""
+"""Reads for the dashboard. However busy the service is, each loads a bounded number of runs."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
