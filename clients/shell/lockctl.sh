@@ -689,6 +689,7 @@ living() {
 
 pass_signals_on() {
     _passing=''
+    [ -n "$_new_signals" ] || return 0
     # If the command has just ended, they are kept for what it has left running.
     [ -n "$_job_ended" ] || exists "$_job" || return 0
     _passing=$_new_signals _new_signals=''
