@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.conftest import require
+from tests.harness.runs import await_heartbeat, last_run
 from tests.harness.shell import finish
 from tests.harness.waiting import until
 
@@ -29,10 +30,6 @@ def cli(request, shell, server):
     """The command line under test. A job can call it again with `eval "$CLI" VERB ...`."""
     program = ["lockctl"] if request.param == "lockctl" else script_under(request.param)
     return shell(*program, LOCKD_ADDR=server.address, LOCKD_URL=server.url, CLI=shlex.join(program))
-
-
-def last_run(client, name):
-    return next(client.history(name))
 
 
 def is_alive(pid):
@@ -108,8 +105,7 @@ def test_a_signal_reaches_the_job_and_heartbeats_outlast_it(cli, client, name, n
     until((cli.folder / "started").exists)
     send(wrapper.pid, number)
     until((cli.folder / "signalled").exists)
-    before = last_run(client, name).heartbeat_at
-    until(lambda: last_run(client, name).heartbeat_at > before)
+    await_heartbeat(client, name)
     (cli.folder / "release").touch()
     finish(wrapper, 3)
     assert last_run(client, name).exit_code == 3

@@ -15,9 +15,10 @@ import pytest
 from lockd.api import keys
 from tests.conftest import require
 from tests.harness.proxy import Proxy
+from tests.harness.runs import await_heartbeat, last_run
 from tests.harness.shell import finish
 from tests.harness.waiting import until
-from tests.test_cli_contract import SCRIPT, SHELLS, UNTIL_RELEASED, last_run, script_under
+from tests.test_cli_contract import SCRIPT, SHELLS, UNTIL_RELEASED, script_under
 
 GRANT = "answer=granted\nrun.id=1\nrun.name=n\nrun.guid=g\nrun.token=5\nrun.ttl_seconds=60\nchanged=true\n"
 
@@ -194,8 +195,7 @@ def test_a_job_that_may_not_be_signalled_keeps_its_lease(shell, server, client, 
     wrapper = script.start("run", name, "--ttl", "2", "--", "sh", "-c", UNTIL_RELEASED)
     until((script.folder / "started").exists)
     wrapper.terminate()
-    signalled_at = last_run(client, name).heartbeat_at
-    until(lambda: last_run(client, name).heartbeat_at > signalled_at)
+    await_heartbeat(client, name)
     assert last_run(client, name).status == "R"
     (script.folder / "release").touch()
     finish(wrapper)

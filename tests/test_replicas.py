@@ -18,14 +18,10 @@ from lockd.store.database import Database, parse_url
 from lockd_client import Busy, Client, LeaseLost
 from tests.harness.postgres import Postgres
 from tests.harness.proxy import Proxy
+from tests.harness.runs import await_heartbeat
 from tests.harness.server import Server, sql
 from tests.harness.shell import finish
 from tests.harness.waiting import until
-
-
-def heartbeats_arrive(client, name):
-    heard = client.status(name).runs[0].heartbeat_at
-    return until(lambda: client.status(name).runs[0].heartbeat_at > heard)
 
 
 @pytest.fixture
@@ -95,7 +91,7 @@ def test_a_job_keeps_its_lease_when_its_replica_fails(postgres, start_server, sh
         else:
             first.process.send_signal(signal.SIGKILL if fault == "dead" else signal.SIGSTOP)
         for _ in range(2):
-            heartbeats_arrive(second.client(), "a")
+            await_heartbeat(second.client(), "a")
         (tmp_path / "go").touch()
         finish(job)
     assert [run.status for run in second.client().history()] == ["C"]

@@ -11,6 +11,7 @@ import time
 import psutil
 import pytest
 
+from tests.harness.runs import await_heartbeat, last_run
 from tests.harness.shell import finish
 from tests.harness.waiting import until
 
@@ -29,10 +30,6 @@ def assert_successor_is_alone(lockctl, name):
     lockctl("run", name, "--wait", "60", "--", "sh", "-c", "echo new >> log; sleep 0.3")
     before, _, after = (lockctl.folder / "log").read_text().partition("new\n")
     assert (before[-4:], after) == ("old\n", "")
-
-
-def last_run(client, name):
-    return next(client.history(name))
 
 
 def test_two_at_once_give_one_run_and_one_clear_refusal(lockctl, client, name):
@@ -89,8 +86,7 @@ def test_short_drops_of_the_link_cost_nothing(lockctl, client, proxy, name):
         proxy.silent = True
         time.sleep(1.5)
         proxy.silent = False
-        heard = last_run(client, name).heartbeat_at
-        until(lambda heard=heard: last_run(client, name).heartbeat_at > heard)
+        await_heartbeat(client, name)
     (lockctl.folder / "go").touch()
     finish(job)
     assert [run.status for run in client.history(name)] == ["C"]
@@ -154,8 +150,7 @@ def test_a_signal_to_the_group_between_the_grant_and_the_start_is_not_lost(lockc
     until(lambda: last_run(client, name).status == "R")
     # The first renewal could be a repeat of the request for the grant.
     for _ in range(2):
-        heard = last_run(client, name).heartbeat_at
-        until(lambda heard=heard: last_run(client, name).heartbeat_at > heard)
+        await_heartbeat(client, name)
     os.killpg(job.pid, number)
     watchdog.resume()
     finish(job, 128 + number)
