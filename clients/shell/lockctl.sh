@@ -170,7 +170,6 @@ send() {
 take_reply_line() {
     case $1 in
     http_status=*) _http_status=${1#*=} ;;
-    error=*) _error=${1#*=} ;;
     exit=*) _result=${1#*=} ;;
     message=* | 'curl: '*) value_of "$1" && _message=$_text ;;
     stdout=*) _stdout=$1 ;;
@@ -183,12 +182,12 @@ take_reply_line() {
 # try STEP SECONDS. Sends _request to the first address, and fails unless lockd answers.
 try() {
     capture send "$@"
-    _curl_status=$? _http_status='' _error='' _result='' _message='' _stdout='' _again='' _hold=0 _grant=''
+    _curl_status=$? _http_status='' _result='' _message='' _stdout='' _again='' _hold=0 _grant=''
     each_line take_reply_line "$_output"
     case $_curl_status:$_http_status in 0:200 | 0:4??) is_count "$_result" && is_count "$_hold" && return ;; esac
-    case $_curl_status:$_http_status:$_error in
+    case $_curl_status:$_http_status:$_message in
     0:5??:?*) ;;
-    0:404:UNIMPLEMENTED) _message="this lockd is older than this lockctl.sh. Upgrade the server first" ;;
+    0:404:?*) _message="this lockd is older than this lockctl.sh. Upgrade the server first" ;;
     0:403:*) _message="the reply (HTTP 403) is not from lockd's API. Is this host name in lockd's --allowed-host?" ;;
     0:*) _message="the reply (HTTP $_http_status) is not from lockd's API" ;;
     7:*) _message="$_message${_NL}Is lockd running? LOCKD_URL says where to find it." ;;
@@ -229,17 +228,17 @@ ask() {
 }
 
 # ---- Error logs. lockd_client/error_log.py and log_formats.py follow the same rules, and give the reasons.
-# Adds what _logs match to the request, and sets _log_errors and _log_marks, or else _log_trouble.
+# Adds what _logs match to the request, and sets _log_errors and _log_marks, or else _rejection.
 read_logs() {
     export LC_ALL=C # Bytes, so that no encoding can fail it. No command of the caller's starts after this.
     each_line read_matches "$_logs"
-    field log_errors "$_log_errors" && field log_trouble "$_log_trouble" && field counted_logs "$_log_marks"
+    field log_errors "$_log_errors" && field log_trouble "$_rejection" && field counted_logs "$_log_marks"
 }
 
 read_matches() {
     _is_touched=$_log_optional && capture list_matches "$1"
     each_line read_log "$_output"
-    [ -n "$_is_touched" ] || _log_trouble="the command did not touch the error log $1"
+    [ -n "$_is_touched" ] || _rejection="the command did not touch the error log $1"
 }
 
 # Prints "@FINGERPRINT FILE" for each. That changes whenever the file is written, emptied or replaced.
@@ -260,7 +259,7 @@ read_log() {
     if capture count_log; _output=${_output##*"$_NL"}; ! is_count "$_output"; then
         # A folder that cannot be searched must not pass for a missing log.
         case $_log_optional:$_output in true:*'No such file or directory') return ;; esac
-        _log_trouble="cannot read the error log $_log: ${_output##*: }"
+        _rejection="cannot read the error log $_log: ${_output##*: }"
     elif [ "$_output" -gt 0 ]; then
         _log_errors=$((_log_errors + _output)) _log_marks="$_log_marks$_output$_mark "
         [ -n "${LOCKD_NO_EXCERPT-}" ] || [ ${#_request} -gt 131072 ] ||
@@ -308,18 +307,15 @@ is_run_together() {
 # Text is squeezed to an x, so that a long line takes no memory.
 count_lines() { tr -d ' \t\v\f\000\032' | tr -cs '\n' x | grep -c .; }
 
+# Each quoted field becomes an x too. One that is open at the end of a line goes on in the next.
 count_csv() {
     _sep_lines=$(log_lines | fold -b | sed 1q | grep -ci '^sep=.$')
     tail -n +$((1 + _sep_lines)) | tr -d ' \v\f\000\032' | tr ';|\t' ',,,' | tr -cs '",\n' x | awk '
-    field == "quoted" { spans_lines = 1 }
-    field != "quoted" { field = "start"; rows += ($0 != "") }
-    { for (i = 1; (c = substr($0, i, 1)) != ""; i++)
-        if (field == "quoted") { if (c == "\"") field = "closed" }
-        else if (c == "\"") { if (field == "start") spans_lines = 0; if (field != "plain") field = "quoted" }
-        else if (field == "closed" && spans_lines && c != ",") { field = "quoted"; exit }
-        else if (c == ",") { field = "start"; if (!first_parted_row) first_parted_row = rows }
-        else field = "plain" }
-    END { if (field == "quoted") print "a quote is not closed"
+    { rows += (!is_open && $0 != ""); gsub(/""/, "") }
+    is_open && /^[^"]*"x/ { exit } # Two rows with a stray quote each would pass for one.
+    { $0 = (is_open ? ",\"" : ",") $0; gsub(/,"[^"]*"/, ",x"); is_open = sub(/,".*/, ",x") }
+    /.,/ && !first_parted_row { first_parted_row = rows }
+    END { if (is_open) print "a quote is not closed"
         else if (first_parted_row > 1) print "its first row has one field, so it is a title and not the header"
         else printf "%.0f\n", rows - (rows > 0) }'
 }
@@ -357,12 +353,8 @@ deliver_endings() {
 # ---- The command of `run`
 # `kill -0` also fails for a process that we may not signal, such as one under sudo or su. Where /proc
 # is missing or hides other users, only kill's complaint tells the two apart.
-exists() {
-    if kill -0 "$1" 2>/dev/null || [ -d "/proc/$1" ]; then return 0; fi
-    capture complaint_of_kill "$1"
-    case $_output in *[Pp]ermi*) return 0 ;; *) return 1 ;; esac
-}
-complaint_of_kill() { LC_ALL=C && kill -0 "$1" 2>&1; }
+exists() { kill -0 "$1" 2>/dev/null || [ -d "/proc/$1" ] || capture is_forbidden "$1"; }
+is_forbidden() { LC_ALL=C && kill -0 "$1" 2>&1 | grep -qi permi; }
 
 # Prints the command's processes but no zombie: _family, its descendants, and those with our mark.
 job_processes() {
@@ -493,37 +485,31 @@ stop_job() {
 } 2>/dev/null
 
 # ---- Ending the run of `run`. This is decided here, since lockd may be away.
-# Sets _rejection if the command's error logs fail the run.
-judge_logs() {
-    read_logs && _rejection=$_log_trouble
+add_reason() { _reason=${_reason:+$_reason; }$1; }
+
+# Sets _reason if the command has not done its work: for a _failing_code, an _interruption or a _rejection.
+judge_command() {
+    case " ${_run_ok_exits-} " in *" $_exit_code "*) _failing_code=0 ;; *) _failing_code=$_exit_code ;; esac
+    [ "$_failing_code" -eq 0 ] || add_reason "Exit code $_exit_code"
+    # A job that was asked to end has not done its work, whatever its handler exits with.
+    for _each in ${_had_HUP:+HUP} ${_had_QUIT:+QUIT} ${_had_INT:+INT} ${_had_TERM:+TERM}; do
+        case " $_run_ok_signals " in *" $_each "*) ;; *) _interruption=$_each ;; esac
+    done
+    [ -z "$_interruption" ] || add_reason "Interrupted by SIG$_interruption"
+    [ -z "$_logs" ] || read_logs
     [ -n "$_rejection" ] || ! is_count "$_run_max_errors" || [ "$_log_errors" -le "$_run_max_errors" ] ||
         _rejection="$_log_errors errors, more than the $_run_max_errors allowed"
+    [ -z "$_rejection" ] || add_reason "$_rejection"
+    [ -n "$_interruption" ] || [ "$_failing_code" -gt 128 ] || _work_may_go_on='' # It was not cut short.
 }
 
-# Sets _ending to the lines, and _method to the call, that end the run.
-describe_ending() {
-    _ending="${_credentials}request_id=$_id-end$_NL" _reason=${_lost:+Stopped by lockctl.sh. $_lost}
-    if [ -z "$_lost" ]; then
-        _ending="${_ending}exit_code=$_exit_code$_NL"
-        [ "$_failing_code" -eq 0 ] || _reason="Exit code $_exit_code"
-        [ -z "$_interruption" ] || _reason="${_reason:+$_reason; }Interrupted by SIG$_interruption"
-        [ -z "$_rejection" ] || _reason="${_reason:+$_reason; }$_rejection"
-    fi
-    if [ -z "$_reason" ]; then
-        _method=Complete _ending="${_ending}ended_at=$_ended_at${_NL}errors=$_log_errors${_NL}report_id=$_id-report$_NL"
-        [ -z "$_log_marks" ] || _ending="${_ending}counted_logs=$_log_marks$_NL"
-    else
-        replace "$_NL" ' ' "$_reason" && _method=Fail _ending="${_ending}reason=$_text$_NL"
-        if [ -n "$_run_is_launcher" ] && [ -n "$_job" ]; then
-            [ -z "$_lost$_interruption" ] && [ "$_failing_code" -le 128 ] || _ending="${_ending}work_may_go_on=true$_NL"
-        fi
-    fi
-}
-
-# Keeps trying for --end-timeout, with the ending safe on disk meanwhile.
+# tell_ending METHOD LINE... Keeps trying for --end-timeout, with the ending safe on disk meanwhile.
 tell_ending() {
-    describe_ending && each_line run_line "$_ending" && field method "$_method" && field rejection "$_rejection"
-    _signal='' _saved=$_OUTBOX/$_run_token.$_method
+    _signal='' _saved=$_OUTBOX/$_run_token.$1 _ending=$_credentials
+    field method "$1" && field rejection "$_rejection" && shift
+    set -- "request_id=$_id-end" "$@" ${_work_may_go_on:+work_may_go_on=true}
+    for _each; do replace "$_NL" ' ' "$_each" && _ending=$_ending$_text$_NL; done
+    each_line run_line "$_ending"
     if call end 0 && [ "$_result" -ne $_NOT_PERMITTED ]; then return; fi
     capture write_ending "$_saved" || say "warning: cannot keep the run's ending in $_OUTBOX. XDG_STATE_HOME moves it"
     if [ "$_result" -eq $_UNREACHABLE ] && [ -z "$_signal" ] && [ "$_run_end_seconds" -gt 0 ]; then
@@ -536,20 +522,20 @@ tell_ending() {
 }
 
 finish_run() {
-    _interruption='' _last_signal=$_signal _rejection='' _request=''
-    # A job that was asked to end has not done its work, whatever its handler exits with.
-    for _each in ${_had_HUP:+HUP} ${_had_QUIT:+QUIT} ${_had_INT:+INT} ${_had_TERM:+TERM}; do
-        case " $_run_ok_signals " in *" $_each "*) ;; *) _interruption=$_each ;; esac
-    done
-    read_clock && _ended_at=$_now
+    _reason='' _interruption='' _last_signal=$_signal _request=''
     if [ -n "$_lost" ]; then
         say "lost the lease on $LOCKD_NAME, so the command was stopped: $_lost"
-        tell_ending
+        tell_ending Fail "reason=Stopped by lockctl.sh. $_lost"
         die $_LOST "$_message"
     fi
-    case " ${_run_ok_exits-} " in *" $_exit_code "*) _failing_code=0 ;; *) _failing_code=$_exit_code ;; esac
-    [ -z "$_logs" ] || judge_logs
-    tell_ending
+    read_clock
+    judge_command
+    if [ -n "$_reason" ]; then
+        tell_ending Fail "exit_code=$_exit_code" "reason=$_reason"
+    else
+        tell_ending Complete "exit_code=$_exit_code" "ended_at=$_now" \
+            "errors=$_log_errors" "counted_logs=$_log_marks" "report_id=$_id-report"
+    fi
     case $_result in
     0) say "$_message" ;;
     "$_REJECTED") _rejection=$_message ;;
@@ -582,12 +568,12 @@ supervise() {
     { is_count "${_run_token-}" && is_count "${_run_ttl-}" && is_count "${_run_end_seconds-}"; } ||
         die $_UNREACHABLE "the grant is not from lockd's API"
     _credentials="name=$LOCKD_NAME${_NL}guid=$LOCKD_GUID${_NL}token=$_run_token$_NL" _lost=$_run_stop_reason
-    _deadline='' _job='' _exit_code='' _listed='' _warned='' _ticks=0 _silent_ms=0
+    _deadline='' _work_may_go_on='' _exit_code='' _listed='' _warned='' _ticks=0 _silent_ms=0
     [ -z "$_lost" ] || finish_run
     [ -z "$_logs" ] || { capture each_line list_matches "$_logs"; _logs_before=$_output; }
     read_clock && _renewed_at=$_now
     { exec_job "$@" & } 7<&0
-    _job=$! _family=$!
+    _job=$! _family=$! _work_may_go_on=$_run_is_launcher
     # stderr is shut off at times, to hide the shell's own "Terminated" and "Killed", so warnings use descriptor 7.
     { await_job; [ -n "$_lost" ] || await_leftovers; [ -z "$_lost" ] || stop_job; } 7>&2
     finish_run
@@ -641,7 +627,7 @@ ask_for_lease() {
 main() {
     [ $# -gt 0 ] || die $_USAGE "give a verb. Try 'lockctl.sh --help'."
     _verb=$1 _request='' _previous='' _deadline='' _logs='' _logs_before='' _log_optional=''
-    _log_format=lines _log_encoding='' _log_errors=0 _log_marks='' _log_trouble=''
+    _log_format=lines _log_encoding='' _log_errors=0 _log_marks='' _rejection=''
     _caught='' _signal='' _new_signals='' _had_HUP='' _had_INT='' _had_QUIT='' _had_TERM='' _restorable=''
     _read_output=read_output # Of the shells called ksh, only ksh93 keeps what the end of a pipeline reads.
     [ -z "${KSH_VERSION-}" ] || echo read_output_in_ksh93 | read -r _read_output
