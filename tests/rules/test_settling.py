@@ -186,12 +186,26 @@ def test_another_hosts_loopback_is_not_the_runs(story):
         (link(), [1], Owner.UNSURE),
         (link(), [5, 5], Owner.UNSURE),
         (link("closed"), [5], Owner.UNSURE),
+        (link() + link(client=""), [5], Owner.RUN),
+        (link() + link(client=""), [5, 5], Owner.UNSURE),
+        (link("closed") + link(client=""), [5], Owner.UNSURE),
+        (link("closed") + link("unknown", client=""), [5], Owner.UNSURE),
+        (link(client=""), [5], Owner.UNSURE),
+        (link(client="", server="/run/postgresql/.s.PGSQL.5432"), [5], Owner.RUN),
     ],
 )
 def test_a_pooler_may_have_lent_the_runs_name_to_another_client(story, connections, work_ages, whose):
     run = story.as_holder(Fail, story.acquire("dw/a"), connections=connections).run
     pooled = THE_RUNS._replace(app_names=frozenset({run.app_name}), client_port=50000)
     assert set(owners(story, run, [pooled._replace(work_age=age) for age in work_ages], 2)) == {whose}
+
+
+def test_an_orphan_is_no_proof_though_its_wrapper_falls_silent_while_it_waits(story):
+    run = story.as_holder(Fail, wrapped(story, "dw/a"), connections=link("closed") + link(client="")).run
+    story.wait(4)
+    assert story[run].settlement.holder == "silent"
+    pooled = THE_RUNS._replace(app_names=frozenset({run.app_name}), client_port=50000, work_age=9)
+    assert owners(story, run, [pooled]) == [Owner.UNSURE]
 
 
 @pytest.mark.parametrize(

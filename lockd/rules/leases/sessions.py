@@ -93,9 +93,12 @@ class Inquiry:
             return Owner.RUN
         if session.work_age < self._since(settlement.began_at):
             return Owner.UNSURE
-        live = sum(each.state is not ConnectionState.CLOSED for each in self.run.connections)
+        unclosed = [each for each in self.run.connections if each.state is not ConnectionState.CLOSED]
+        orphans = sum(map(_is_orphan, unclosed))
+        live = len(unclosed) - orphans
         named = sum(each.is_busy and self.run.app_name in each.app_names for each in self.survey.sessions)
-        if settlement.holder is Holder.WATCHING:
+        # A holder finds orphans only once the job has ended, so it has reported all that it will.
+        if settlement.holder is Holder.WATCHING or orphans:
             return Owner.RUN if named <= live else Owner.UNSURE
         return Owner.RUN if named <= max(live, 1) or not self.run.connections else Owner.UNSURE
 
@@ -149,6 +152,11 @@ class Inquiry:
 def split_address(address: str) -> tuple[str, int | None]:
     host, _, port = address.rpartition(":")
     return (host.strip("[]"), int(port)) if port.isdecimal() else (address, None)
+
+
+def _is_orphan(connection: Connection) -> bool:
+    """Its holder saw only the TCP socket that it left behind, so it may be another program's."""
+    return not connection.client and split_address(connection.server)[1] is not None
 
 
 def _has_port_of(connection: Connection, session: Session) -> bool:
