@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
-from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import ArgumentError
 
 from lockd.store import postgresql
@@ -60,11 +59,3 @@ def _spelt(typed: str, names: Sequence[str]) -> str | None:
     if len(alike) > 1:
         raise DatabaseError(f"{typed} could be {' or '.join(alike)}, which differ only in case")
     return alike[0] if alike else None
-
-
-def columns(connection: Connection, name: str, schema: str | None) -> dict[str, ReflectedColumn]:
-    """Return each of COLUMNS as this database has it."""
-    found = {each["name"].lower(): each for each in inspect(connection).get_columns(name, schema)}
-    if missing := [each for each in COLUMNS if each not in found]:
-        raise DatabaseError(f"WC_SYSTEM_STATUS_D has no column {', '.join(missing).upper()}")
-    return {each: found[each] for each in COLUMNS}

@@ -107,16 +107,18 @@ def _wording(event: Event, notice: Notice, run: Run | None) -> tuple[str, str]:
     if notice.recovered_from:
         return _RECOVERY
     headline, advice = _ALERTS[event.kind] if notice.is_due else _SUMMARY
-    if event.kind == "stale" and run and run.settlement and run.settlement.awaits_admin:
+    if event.kind != "stale" or run is None:
+        return headline, advice
+    if run.settlement and run.settlement.awaits_admin:
         advice = "It blocks every later run. Once the work that it launched has stopped: {release}"
-    elif event.kind == "stale" and run and run.settlement and run.settlement.warehouses:
+    elif run.settlement and run.settlement.warehouses:
         advice = "lockd keeps trying, and frees the name when it can. To free it unchecked: {release} --now"
-    elif event.kind == "stale" and run and settling.is_watched(run):
+    elif settling.is_watched(run):
         headline = "is still settling"
         advice = (
             "It ends by itself when that statement does. To hurry it, end the session: {show}" + _NEXT_TIME
         )
-    elif event.kind == "stale" and run and run.connections:
+    elif run.connections:
         advice = (
             "It blocks every later run. Its ports and application name are in: {show}\n"
             "If its sessions have ended, free the name: {release}" + _NEXT_TIME

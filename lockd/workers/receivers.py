@@ -1,11 +1,11 @@
 """The receivers that `--alert` gives: which alerts each one gets, and which cursor is its own."""
 
-import hashlib
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from lockd.rules.errors import Invalid
+from lockd.workers.runner import feed_key
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -51,8 +51,7 @@ class Receiver(NamedTuple):
 
     @property
     def _fingerprint(self) -> str:
-        # The URL holds a secret, so only its digest is ever stored or shown.
-        return f"{self.scheme}-{hashlib.sha256(self.url.encode()).hexdigest()[:8]}"
+        return feed_key(self.scheme, self.url)
 
 
 def parse(typed: Sequence[str]) -> list[Receiver]:

@@ -1,6 +1,5 @@
 """The schedulers' view in Redis: a capped stream of events, and a key for each name."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -18,7 +17,7 @@ from lockd.rules.state.model import Claim, Event, Run
 from lockd.rules.state.transaction import Question
 from lockd.store.database import Database
 from lockd.store.read import reader
-from lockd.workers.runner import FeedDown, Sink
+from lockd.workers.runner import FeedDown, Sink, feed_key
 
 STREAM = "lockd:events"
 STATE = "lockd:state:"
@@ -66,13 +65,12 @@ class RedisView(Sink):
         self._database = database
         self._redis = client
         where = [client.get_connection_kwargs().get(part) for part in ("host", "port", "path", "db")]
-        self.key = f"redis-{hashlib.sha256(repr(where).encode()).hexdigest()[:8]}"
+        self.key = feed_key("redis", repr(where))
         # For each name that has a key, its last ended run. The most recent come last.
         self._last: dict[str, dict[str, Any] | None] = {}
         # `_last` has the endings up to this event.
         self._last_event = 0
-        self._refreshed_at: float | None = None
-        self._written_at = 0.0
+        self._refreshed_at = self._written_at = 0.0
 
     def deliver(self, events: Sequence[Event]) -> int:
         try:
@@ -103,9 +101,7 @@ class RedisView(Sink):
         # After a silence this replica may not have been the one that fed Redis.
         resumed = not alive or now - self._written_at > _REFRESH_SECONDS
         everything = (
-            resumed
-            or now - (self._refreshed_at or 0) > _REFRESH_SECONDS
-            or any(event.prefix for event in events)
+            resumed or now - self._refreshed_at > _REFRESH_SECONDS or any(event.prefix for event in events)
         )
         touched = {key for event in events if not event.prefix for key in event.name_keys}
         pipeline = self._redis.pipeline(transaction=False)

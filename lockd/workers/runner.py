@@ -1,6 +1,7 @@
 """Runs one feed: on one replica at a time, from a stored cursor, at least once for each event."""
 
 import asyncio
+import hashlib
 import logging
 import threading
 import time
@@ -33,6 +34,11 @@ class FeedDown(Exception):
     """The receiver did not take the delivery. The message holds no secret."""
 
 
+def feed_key(kind: str, place: str) -> str:
+    """The place can hold a secret, so only its digest is ever stored or shown."""
+    return f"{kind}-{hashlib.sha256(place.encode()).hexdigest()[:8]}"
+
+
 class Checkpoint(NamedTuple):
     """One value, so that a cursor is never saved with the memory of another."""
 
@@ -51,7 +57,7 @@ class Consumer(ABC):
 
     def predecessors(self, gone: Collection[str]) -> list[str]:
         """Of the feeds that are no longer configured, return those whose place it takes if it is new."""
-        # A key's last part tells apart the sinks of one kind.
+        # A key's last part tells apart the consumers of one kind.
         return [key for key in gone if key.rpartition("-")[0] == self.key.rpartition("-")[0]]
 
     @abstractmethod
@@ -71,8 +77,8 @@ class Sink(Consumer):
 
 
 class Runner:
-    def __init__(self, engine: Engine, database: Database, sink: Consumer, replica: str) -> None:
-        self._engine, self._database, self._sink, self._replica = engine, database, sink, replica
+    def __init__(self, engine: Engine, database: Database, consumer: Consumer, replica: str) -> None:
+        self._engine, self._database, self._consumer, self._replica = engine, database, consumer, replica
         self._owned = False
         self._stopping = threading.Event()
         self._news = threading.Event()
@@ -80,7 +86,7 @@ class Runner:
         self._beat, self._beat_seen_at = -1, 0.0
         self._tended_at = 0.0
         self._patience_seconds = PATIENCE_SECONDS
-        sink.is_still_ours = self._is_owner
+        consumer.is_still_ours = self._is_owner
 
     async def start(self, replaces: Sequence[str], keeps_replaced: bool) -> None:
         """Call this before any call is served, so that a new feed misses nothing."""
@@ -106,7 +112,7 @@ class Runner:
     def _start_worker(self) -> None:
         self._progress_at = time.monotonic()
         # A daemon, since a frozen receiver must not hold up a shutdown.
-        self._worker = threading.Thread(target=self._keep_delivering, name=self._sink.key, daemon=True)
+        self._worker = threading.Thread(target=self._keep_delivering, name=self._consumer.key, daemon=True)
         self._worker.start()
 
     async def _keep_tending(self) -> None:
@@ -114,7 +120,7 @@ class Runner:
             await asyncio.sleep(_SAVE_SECONDS)
             if time.monotonic() - self._progress_at > self._patience_seconds:
                 # Not every driver has a time-out, and a thread cannot be stopped, so it is left behind.
-                log.warning("%s has stopped answering; trying again on a new connection", self._sink.key)
+                log.warning("%s has stopped answering; trying again on a new connection", self._consumer.key)
                 self._patience_seconds *= 2
                 self._start_worker()
             if self._checkpoint.cursor > self._saved or time.monotonic() - self._tended_at > _BEAT_SECONDS:
@@ -129,11 +135,11 @@ class Runner:
         silent = asked_at - self._beat_seen_at > _TAKEOVER_SECONDS
         feed = await self._engine.submit(
             TendFeed(
-                key=self._sink.key,
+                key=self._consumer.key,
                 replica=self._replica,
                 cursor=cursor,
                 memory=memory or None,
-                from_start=self._sink.from_start,
+                from_start=self._consumer.from_start,
                 replaces=replaces,
                 keeps_replaced=keeps_replaced,
                 is_alone=not self._database.is_shared,
@@ -160,15 +166,15 @@ class Runner:
             try:
                 owned = self._is_owner()
                 if not (owned and self._deliver_some()):
-                    self._news.wait(self._sink.idle_seconds)
+                    self._news.wait(self._consumer.idle_seconds)
             except Exception as error:
                 if str(error) != trouble:
                     foreseen = isinstance(error, FeedDown | DatabaseError | Overloaded)
-                    log.warning("%s: %s; will keep trying", self._sink.key, error, exc_info=not foreseen)
+                    log.warning("%s: %s; will keep trying", self._consumer.key, error, exc_info=not foreseen)
                 backoff, trouble = min(2 * backoff + 0.25, _LONGEST_BACKOFF_SECONDS), str(error)
             else:
                 if trouble and owned:
-                    log.info("%s is working again", self._sink.key)
+                    log.info("%s is working again", self._consumer.key)
                 backoff, trouble = 0.0, None
 
     def _deliver_some(self) -> bool:
@@ -177,9 +183,9 @@ class Runner:
             page = reader.event_log(connection, Watch(after=cursor))
         events = page.events
         if not events:
-            self._sink.advance(events, memory)
+            self._consumer.advance(events, memory)
         while events and self._is_owner() and not self._stopping.is_set():
-            done, memory = self._sink.advance(events, memory)
+            done, memory = self._consumer.advance(events, memory)
             self._checkpoint, events = Checkpoint(events[done - 1].number, memory), events[done:]
             self._progress_at, self._patience_seconds = time.monotonic(), PATIENCE_SECONDS
         if not page.events and page.cursor != cursor:
@@ -188,17 +194,19 @@ class Runner:
 
 
 async def start_all(
-    engine: Engine, database: Database, sinks: Sequence[Consumer], parts: AsyncExitStack
+    engine: Engine, database: Database, consumers: Sequence[Consumer], parts: AsyncExitStack
 ) -> None:
     # Only one server can have a SQLite file, so the next need not wait to take over its feeds.
     replica = uuid4().hex if database.is_shared else "only"
     known = [feed.name for feed in (await engine.feeds()).feeds]
-    gone = [key for key in known if all(key != sink.key for sink in sinks)]
+    gone = [key for key in known if all(key != consumer.key for consumer in consumers)]
     # A receiver whose URL has been mended must still get what it could not be sent.
-    replaced = {sink.key: [] if sink.key in known else sink.predecessors(gone) for sink in sinks}
+    replaced = {
+        consumer.key: [] if consumer.key in known else consumer.predecessors(gone) for consumer in consumers
+    }
     # The last heir of a feed deletes it, so those that replace the most come last.
-    for sink in sorted(sinks, key=lambda sink: len(replaced[sink.key])):
-        runner, its_own = Runner(engine, database, sink, replica), replaced.pop(sink.key)
+    for consumer in sorted(consumers, key=lambda consumer: len(replaced[consumer.key])):
+        runner, its_own = Runner(engine, database, consumer, replica), replaced.pop(consumer.key)
         await runner.start(its_own, any(key in others for others in replaced.values() for key in its_own))
         parts.push_async_callback(runner.stop)
     for key in [feed.name for feed in (await engine.feeds()).feeds if feed.name in gone]:

@@ -1,6 +1,5 @@
 """Ends the sessions of settling runs in the warehouses of one prefix, and reports when they have gone."""
 
-import hashlib
 import logging
 import math
 import time
@@ -14,7 +13,7 @@ from lockd.rules.state.model import Event, Run
 from lockd.store.database import Database
 from lockd.store.read import reader
 from lockd.warehouse.sessions import Trouble, Warehouse, addresses_of
-from lockd.workers.runner import Sink
+from lockd.workers.runner import Sink, feed_key
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class Settler(Sink):
     def __init__(
         self, engine: Engine, database: Database, prefix: str, warehouses: Sequence[Warehouse]
     ) -> None:
-        self.key = f"warehouse-{hashlib.sha256(prefix.encode()).hexdigest()[:8]}"
+        self.key = feed_key("warehouse", prefix)
         self._engine, self._database, self._prefix, self._warehouses = engine, database, prefix, warehouses
         self._cases: dict[int, _Case] = {}
         self._looked_at = self._checked_at = -math.inf
@@ -71,7 +70,7 @@ class Settler(Sink):
             self._checked_at = self._looked_at
         for warehouse in self._warehouses:
             if runs or is_check_due or warehouse.must_be_watched:
-                self._visit(warehouse, runs, clock)
+                self._search(warehouse, runs, clock)
         reports = [report for run in runs if (report := self._report(run))]
         if reports:
             self._engine.submit_from_thread(*reports)
@@ -80,7 +79,7 @@ class Settler(Sink):
         is_brisk = any(case.awaited and not case.has_trouble for case in self._cases.values())
         self.idle_seconds = _BUSY_SECONDS if is_brisk else _IDLE_SECONDS
 
-    def _visit(self, warehouse: Warehouse, runs: Sequence[Run], clock: float) -> None:
+    def _search(self, warehouse: Warehouse, runs: Sequence[Run], clock: float) -> None:
         ports = {split_address(each.client)[1] for run in runs for each in run.connections}
         try:
             survey = warehouse.survey([run.app_name for run in runs], ports)
@@ -92,9 +91,9 @@ class Settler(Sink):
             return
         self._log(warehouse, "; ".join(warehouse.shortcomings))
         for run in runs:
-            self._clear(warehouse, survey, run, clock)
+            self._end_sessions(warehouse, survey, run, clock)
 
-    def _clear(self, warehouse: Warehouse, survey: Survey, run: Run, clock: float) -> None:
+    def _end_sessions(self, warehouse: Warehouse, survey: Survey, run: Run, clock: float) -> None:
         case = self._cases[run.id]
         inquiry = Inquiry(run, survey, case.host_addresses, clock, wall_time())
         case.vouched.update(inquiry.vouches_for())

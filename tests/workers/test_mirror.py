@@ -8,8 +8,8 @@ from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy.dialects import mssql, oracle
 from sqlalchemy.schema import CreateTable
 
+from lockd.warehouse import mirrored_table
 from lockd.warehouse.status_table import parse_url
-from lockd.workers import mirror
 from lockd_client import FENCE_DDL, LeaseLost
 from tests.harness.http import fetch
 from tests.harness.waiting import until
@@ -148,10 +148,10 @@ def test_a_name_that_the_character_set_lacks_holds_up_nothing(request, kind, sta
     [(oracle, "VARCHAR2(4000 CHAR)", "DATE"), (mssql, "NVARCHAR(4000)", "DATETIME")],
 )
 def test_the_statements_compile_for_oracle_and_sql_server(dialect, text_type, time_type):
-    table = mirror.new_table("dw")
+    table = mirrored_table.new_table("dw")
     create, *others = (
         str(each.compile(dialect=dialect.dialect()))
-        for each in (CreateTable(table), *mirror.statements(table, [1]))
+        for each in (CreateTable(table), *mirrored_table.statements(table, [1]))
     )
     assert (
         f"PARAMS {text_type}" in create
