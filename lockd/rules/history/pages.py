@@ -39,9 +39,7 @@ class Room:
 def size_of(record: Run | tuple[object, ...]) -> int:
     if isinstance(record, Run):
         return record.size
-    texts = (
-        each if isinstance(each, str) else str(each) for each in record if isinstance(each, str | list | dict)
-    )
+    texts = (str(each) for each in record if isinstance(each, str | list | dict))
     return max(_LEAST_BYTES, 100 + len("".join(texts).encode()))
 
 
@@ -66,7 +64,7 @@ class Bookmark(NamedTuple):
                 _whole(part), _whole(number), _moment(moment), bytes.fromhex(key).decode().replace("\0", "")
             )
         except (ValueError, OverflowError):
-            raise _foreign() from None
+            raise foreign_token() from None
 
 
 def history_token(run: Run) -> str:
@@ -79,7 +77,7 @@ def parse_history_token(token: str) -> tuple[datetime, int]:
     try:
         return _moment(started_at), _whole(run_id)
     except (ValueError, OverflowError):
-        raise _foreign() from None
+        raise foreign_token() from None
 
 
 def _whole(text: str) -> int:
@@ -92,5 +90,5 @@ def _moment(text: str) -> datetime:
     return datetime.fromisoformat(text).astimezone(UTC)
 
 
-def _foreign() -> Invalid:
+def foreign_token() -> Invalid:
     return Invalid("the page token is not one that lockd gave")

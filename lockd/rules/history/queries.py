@@ -22,6 +22,14 @@ from lockd.rules.text import identifiers, wording
 _LETTERS = {letter.name: letter.value for letter in Letter}
 
 
+@dataclass(kw_only=True)
+class OneName(Request):
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        self.name, self.name_key = identifiers.identifier("name", self.name)
+
+
 class Availability(NamedTuple):
     free: bool
     message: str
@@ -30,13 +38,9 @@ class Availability(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Check(Question[Availability]):
-    name: str = ""
+class Check(OneName, Question[Availability]):
     poll_seconds: float = 0
     verify_name: bool = False
-
-    def __post_init__(self) -> None:
-        self.name, self.name_key = identifiers.identifier("name", self.name)
 
     def answer(self, ledger: Ledger, now: datetime) -> Availability:
         blockers = self.access.shown(queue.blockers(ledger, [Claim(self.name, self.name_key)], queue.LAST))
@@ -57,8 +61,7 @@ class SuccessReply(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Succeeded(Request):
-    name: str = ""
+class Succeeded(OneName):
     once: str = ""
     once_per: str | None = None
     timezone: str | None = None
@@ -66,7 +69,7 @@ class Succeeded(Request):
     poll_seconds: float = 0
 
     def __post_init__(self) -> None:
-        self.name, self.name_key = identifiers.identifier("name", self.name)
+        super().__post_init__()
         self.period = periods.requested(self.once, self.once_per, self.timezone)
         if self.since and (self.once or self.period):
             raise Invalid("give only one of a once key, a period and a time")
@@ -119,14 +122,13 @@ class Found(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class FindRun(Command[Found]):
-    name: str = ""
+class FindRun(OneName, Command[Found]):
     guid: str = ""
     latest: bool = False
     lane = Lane.QUESTIONS
 
     def __post_init__(self) -> None:
-        self.name, self.name_key = identifiers.identifier("name", self.name)
+        super().__post_init__()
         self.guid, self.guid_key = identifiers.identifier("GUID", self.guid)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:

@@ -115,13 +115,15 @@ class ApplyJobs(Request):
             old = stored.get(key)
             entry = _with_secrets(entry, old.raw_vars if old else {})
             if old is None:
-                changes.append(Change(entry, "add", _differences(type(entry)(entry.name, key), entry)))
+                blank = type(entry)(entry.name, key)
+                changes.append(Change(entry, "add", setting_values.differences(blank, entry)))
             elif any(getattr(old, name, None) != getattr(entry, name, None) for name in _JOB_FIELDS):
-                changes.append(Change(entry, "change", _differences(old, entry)))
+                changes.append(Change(entry, "change", setting_values.differences(old, entry)))
         scope = tuple(self.file.prefixes) if self.prune else ()
         for key, old in stored.items():
             if key.startswith(scope) and key not in wanted:
-                changes.append(Change(old, "delete", _differences(old, type(old)(old.name, key))))
+                blank = type(old)(old.name, key)
+                changes.append(Change(old, "delete", setting_values.differences(old, blank)))
         return changes
 
 
@@ -192,10 +194,6 @@ def _stored(settings: Settings, name_key: str) -> object:
 def _after(stored: Mapping[str, Entry], changes: Iterable[Change]) -> list[Entry]:
     changed = {each.entry.name_key: None if each.action == "delete" else each.entry for each in changes}
     return [entry for entry in {**stored, **changed}.values() if entry]  # type: ignore[misc]
-
-
-def _differences(old: Entry, new: Entry) -> str:
-    return "; ".join(setting_values.differences(old, new))
 
 
 def _with_secrets(entry: Entry, stored: dict[str, str]) -> Entry:

@@ -6,16 +6,15 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lockd.rules import bounds
-from lockd.rules.access import Request
 from lockd.rules.admin_command import AdminCommand
 from lockd.rules.errors import Invalid
+from lockd.rules.history.queries import OneName
 from lockd.rules.jobs import cron, overruns, schedules, setting_values
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Job
 from lockd.rules.state.records import Baseline, Mark
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Needs, Transaction
-from lockd.rules.text import identifiers
 from lockd.rules.text.wording import Done
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
@@ -51,11 +50,8 @@ class JobSettings(NamedTuple):
 
 def describe(job: Job, baseline: Baseline | None, mark: Mark | None, floor_seconds: float) -> JobSettings:
     expected, threshold = overruns.expectation(baseline, floor_seconds)
-    return JobSettings(
-        job._replace(last_success_at=TrackRecord.of(baseline, mark).last_success_at),
-        expected,
-        job.max_duration_seconds or threshold,
-    )
+    job = job._replace(last_success_at=TrackRecord.of(baseline, mark).last_success_at)
+    return JobSettings(job, expected, job.max_duration_seconds or threshold)
 
 
 @dataclass(kw_only=True)
@@ -110,7 +106,7 @@ class SetJob(AdminCommand[JobSettings]):
             setting_values.require_within(settings.with_defaults(new))
             tx.remember(self.ticket)
             tx.save_job(schedules.timed(tx, new))
-            differences = "; ".join(setting_values.differences(old, new)) or "no change"
+            differences = setting_values.differences(old, new) or "no change"
             tx.note("job_set", f"Set by {self.admin}: {differences}", new)
             if new.max_duration_seconds != old.max_duration_seconds:
                 tx.ledger.to_retime.update(tx.ledger.claimants(self.name_key).writers)
@@ -136,7 +132,7 @@ class DeleteJob(AdminCommand[Done]):
             tx.remember(self.ticket)
             tx.delete_job(self.name_key)
             differences = setting_values.differences(job, Job(job.name, job.name_key))
-            tx.note("job_deleted", f"Deleted by {self.admin}: {'; '.join(differences) or 'no settings'}", job)
+            tx.note("job_deleted", f"Deleted by {self.admin}: {differences or 'no settings'}", job)
             tx.ledger.to_retime.update(tx.ledger.claimants(self.name_key).writers)
         return Done(f"deleted the settings of {self.name}. Its history is kept")
 
@@ -172,9 +168,5 @@ def retime_one(tx: Transaction) -> bool:
     return True
 
 
-@dataclass(kw_only=True)
-class GetJob(Request):
-    name: str = ""
-
-    def __post_init__(self) -> None:
-        self.name, self.name_key = identifiers.identifier("name", self.name)
+class GetJob(OneName):
+    pass

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lockd.rules import bounds
 from lockd.rules.access import Request
-from lockd.rules.errors import Invalid
+from lockd.rules.history import pages
 from lockd.rules.state.model import Job
 from lockd.rules.text import identifiers
 
@@ -28,4 +28,4 @@ class ListJobs(Request):
     def __post_init__(self) -> None:
         self.prefix_key = identifiers.identifier("prefix", self.prefix)[1] if self.prefix else ""
         if len(self.page_token) > 8 * bounds.NAME_CHARACTERS or "\0" in self.page_token:
-            raise Invalid("the page token is not one that lockd gave")
+            raise pages.foreign_token()

@@ -85,12 +85,12 @@ def var_value(name: str, typed: str) -> str:
     return typed.removesuffix("\r")
 
 
-def differences(old: Job | Defaults, new: Job | Defaults) -> list[str]:
+def differences(old: Job | Defaults, new: Job | Defaults) -> str:
     before, after = _shown(old), _shown(new)
     # A masked value can change without looking different.
     hidden = {f"var {name}" for name in new.raw_vars if new.raw_vars[name] != old.raw_vars.get(name)}
     changed = [name for name in before | after if before.get(name) != after.get(name) or name in hidden]
-    return [f"{name} {before.get(name, 'none')} -> {after.get(name, 'none')}" for name in changed]
+    return "; ".join(f"{name} {before.get(name, 'none')} -> {after.get(name, 'none')}" for name in changed)
 
 
 def _shown(entry: Job | Defaults) -> dict[str, str]:

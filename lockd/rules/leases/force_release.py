@@ -19,6 +19,10 @@ class Released(NamedTuple):
     message: str
 
 
+def can_be_told_to_stop(run: Run) -> bool:
+    return run.is_running and run.is_minded and not run.stale
+
+
 @dataclass(kw_only=True)
 class ForceRelease(AdminCommand[Released]):
     run_id: int = 0
@@ -73,6 +77,6 @@ class ForceRelease(AdminCommand[Released]):
                 if detail in earlier
                 else notes.note(f"{earlier}. {detail}", 3 * bounds.NOTE_CHARACTERS)
             )
-        if run.is_running and run.is_minded and not run.stale and not self.now:
+        if can_be_told_to_stop(run) and not self.now:
             return transitions.ask_to_stop(tx, run, detail)
         return transitions.release(tx, revised(run, stop_reason=detail), self.now)

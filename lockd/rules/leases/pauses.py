@@ -9,11 +9,12 @@ from lockd.rules import bounds
 from lockd.rules.access import Access
 from lockd.rules.admin_command import AdminCommand
 from lockd.rules.errors import Invalid, NotHeld
+from lockd.rules.history.queries import OneName
 from lockd.rules.state.claimants import starting_with
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import EVERY_NAME, Pause, Run, Scope
 from lockd.rules.state.transaction import Question, Transaction
-from lockd.rules.text import identifiers, notes, wording
+from lockd.rules.text import notes, wording
 
 
 class Pauses(NamedTuple):
@@ -124,13 +125,9 @@ class Holders(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Drain(Question[Holders]):
-    name: str = ""
+class Drain(OneName, Question[Holders]):
     prefix: bool = False
     poll_seconds: float = 0
-
-    def __post_init__(self) -> None:
-        self.name, self.name_key = identifiers.identifier("name", self.name)
 
     def answer(self, ledger: Ledger, now: datetime) -> Holders:
         keys = starting_with(ledger.held_keys, self.name_key) if self.prefix else [self.name_key]

@@ -3,6 +3,7 @@
 import re
 
 from lockd.rules import bounds
+from lockd.rules.loads.run_records import record_of
 from lockd.rules.state.model import Run
 from lockd.rules.state.records import CountedLog
 from lockd.rules.state.transaction import Needs, Transaction
@@ -18,20 +19,18 @@ class CountedLogs:
         self._errors = {found[2]: int(found[1]) for word in words if (found := _MARK.fullmatch(word))}
 
     def declare(self, needs: Needs, token: int | None) -> None:
-        for fingerprint in self._errors:
-            needs.want(CountedLog, f"{token}\n{fingerprint}")
+        for key in self._errors_by_key(token):
+            needs.want(CountedLog, key)
 
     def note(self, tx: Transaction, run: Run) -> None:
-        for fingerprint in self._errors:
-            if not self._is_known(tx, run, fingerprint):
-                tx.save(CountedLog(f"{run.token}\n{fingerprint}", run.id))
+        for key in self._errors_by_key(run.token):
+            if not record_of(tx, run, CountedLog, key):
+                tx.save(CountedLog(key, run.id))
 
     def uncounted(self, tx: Transaction, run: Run, errors: int) -> int:
-        known = (count for each, count in self._errors.items() if self._is_known(tx, run, each))
-        return max(0, errors - sum(known))
+        """A file that has grown counts whole again: its mark is just like that of one written afresh."""
+        marked = self._errors_by_key(run.token).items()
+        return max(0, errors - sum(count for key, count in marked if record_of(tx, run, CountedLog, key)))
 
-    def _is_known(self, tx: Transaction, run: Run, fingerprint: str) -> bool:
-        key = f"{run.token}\n{fingerprint}"
-        if tx.has_started(run):
-            tx.past.records.setdefault((CountedLog, key), None)
-        return tx.get(CountedLog, key) is not None
+    def _errors_by_key(self, token: int | None) -> dict[str, int]:
+        return {f"{token}\n{fingerprint}": count for fingerprint, count in self._errors.items()}

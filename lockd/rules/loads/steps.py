@@ -10,6 +10,7 @@ from lockd.rules.jobs import overruns
 from lockd.rules.leases import connections, transitions
 from lockd.rules.loads import excerpts, rejects
 from lockd.rules.loads.counted_logs import CountedLogs
+from lockd.rules.loads.run_records import record_of
 from lockd.rules.loads.work_command import WorkCommand
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Letter, OpenStep, Run
@@ -74,10 +75,7 @@ class _StepCommand(WorkCommand[Progress]):
 
     def _record(self, tx: Transaction, run: Run) -> Step:
         assert self.step
-        if tx.has_started(run):
-            # It was not running when its steps were asked for, and can have none stored.
-            tx.past.records.setdefault((Step, self._key(run)), None)
-        return tx.get(Step, self._key(run)) or Step(self._key(run), run.id, self.step, tx.wall)
+        return record_of(tx, run, Step, self._key(run)) or Step(self._key(run), run.id, self.step, tx.wall)
 
     def _is_anothers(self, tx: Transaction, run: Run) -> bool:
         """An open step with a holder is proof that its work may go on, so nobody else may touch it."""
