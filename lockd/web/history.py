@@ -70,4 +70,4 @@ async def _page(visit: PageRequest, size: int, token: str | None) -> Page:
     )
     # Asked again for each page, so that a long export ends when its key is revoked.
     wanted.admit(visit.api.gate.identify(visit.secret))
-    return await visit.api.engine.read(search.history, wanted, visit.search())
+    return await visit.read(search.history, wanted, visit.search())

@@ -15,9 +15,7 @@ _RUNS_CHARTED = 60
 async def show_all(visit: PageRequest) -> web.Response:
     page = max(1, visit.number("page")) if visit.text("page") else 1
     await visit.go_live()
-    listing = await visit.api.engine.read(
-        catalogue.listing, visit.access, visit.search(), page, _ROWS_PER_PAGE
-    )
+    listing = await visit.read(catalogue.listing, visit.access, visit.search(), page, _ROWS_PER_PAGE)
     return await visit.page(
         "jobs.html", listing=listing, search=visit.text("search"), page=listing.skipped // _ROWS_PER_PAGE + 1
     )
@@ -26,17 +24,17 @@ async def show_all(visit: PageRequest) -> web.Response:
 async def show(visit: PageRequest) -> web.Response:
     await visit.go_live()
     settings: JobSettings = await visit.ask("GetJob", name=visit.text("name"))
-    read, job = visit.api.engine.read, settings.job
+    job = settings.job
     status = Status(name=job.name)
     status.admit(visit.access)
-    live = await read(overview.live, status)
-    if not await read(names.is_known, job.name_key):
+    live = await visit.read(overview.live, status)
+    if not await visit.read(names.is_known, job.name_key):
         return await visit.page("no_job.html", 404, name=job.name, live=live)
     return await visit.page(
         "job.html",
         settings=settings,
         live=live,
-        spans=await read(overview.durations, job.name_key, _RUNS_CHARTED),
-        spent=await read(time_spent.of_job, job.name_key),
+        spans=await visit.read(overview.durations, job.name_key, _RUNS_CHARTED),
+        spent=await visit.read(time_spent.of_job, job.name_key),
         **await history.listing(visit, name=job.name),
     )

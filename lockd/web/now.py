@@ -34,5 +34,5 @@ async def show(endpoint: welcome.GrpcEndpoint, visit: PageRequest) -> web.Respon
         }
 
     command = welcome.command(endpoint, visit.request.url.host or "", visit.access)
-    found = await visit.api.engine.read(read)
+    found = await visit.read(read)
     return await visit.page("now.html", prefix=prefix, endpoint=endpoint, first_command=command, **found)

@@ -42,6 +42,7 @@ class PageRequest:
     def __init__(self, api: Api, request: web.Request) -> None:
         self.api = api
         self.request = request
+        self.read = api.engine.read
         self.secret = request.cookies.get(KEY_COOKIE)
         self._zone_cookie = request.cookies.get(_ZONE_COOKIE, "")
         self.times = Times(datetime.now(UTC), browser_zone(self._zone_cookie))

@@ -5,18 +5,17 @@ from aiohttp import web
 from lockd.api.methods import CallFailed
 from lockd.rules.errors import Invalid
 from lockd.rules.leases.pauses import Resume
+from lockd.rules.state.model import Scope
 from lockd.rules.text import notes
-from lockd.store.rows import fetch_pauses
-from lockd.store.schema import pauses
+from lockd.store.read import overview
 from lockd.web.page_request import PageRequest, redirect
 from lockd.web.rendering import link
 from lockd_proto.durations import parse_duration
 
 
 async def confirm_pause(visit: PageRequest) -> web.Response:
-    return await visit.confirmation(
-        "pause.html", {"name": visit.text("name"), "prefix": visit.text("prefix")}
-    )
+    form = {"name": visit.text("name"), "prefix": visit.text("prefix")}
+    return await visit.confirmation("pause.html", form)
 
 
 async def pause(visit: PageRequest) -> web.Response:
@@ -35,13 +34,11 @@ async def confirm_resume(
 ) -> web.Response:
     wanted = Resume(request_id="-", name=visit.text("name"), prefix=bool(visit.text("prefix")))
     wanted.admit(visit.access)
-    found = await visit.api.engine.read(
-        fetch_pauses, pauses.c.name_key == wanted.name_key, pauses.c.prefix == wanted.prefix
-    )
+    found = await visit.read(overview.pause, Scope(wanted.name_key, wanted.prefix))
     if not found:
         message = "There is no such pause any more."
         return await visit.page("error.html", 412, heading="Nothing changed", message=message, retries=False)
-    return await visit.confirmation("resume.html", form or {}, error, pause=found[0])
+    return await visit.confirmation("resume.html", form or {}, error, pause=found)
 
 
 async def resume(visit: PageRequest) -> web.Response:

@@ -5,6 +5,8 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lockd.rules.jobs.setting_values import is_web_address
+from lockd.rules.leases.force_release import can_be_told_to_stop
+from lockd.rules.loads.steps import COUNTS
 from lockd.rules.state.settlement import servers
 from lockd.rules.text import wording
 from lockd.web import charts, times
@@ -36,6 +38,6 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(link=link, charts=charts, wording=wording, drop_scripts=drop_scripts)
-_templates.tests.update(web_address=is_web_address)
+_templates.globals.update(link=link, charts=charts, wording=wording, drop_scripts=drop_scripts, COUNTS=COUNTS)
+_templates.tests.update(web_address=is_web_address, stoppable=can_be_told_to_stop)
 _templates.filters.update(duration=times.duration, number=_number, counted=_counted, servers=servers)

@@ -7,7 +7,7 @@ from lockd.api.methods import CallFailed
 from lockd.rules.errors import NotHeld
 from lockd.rules.state.model import Run
 from lockd.rules.text import wording
-from lockd.store.read import details, overview
+from lockd.store.read import details, run_page
 from lockd.web.page_request import PageRequest, redirect
 from lockd.web.rendering import link
 
@@ -16,8 +16,7 @@ _ROWS_SHOWN = 200
 
 async def show(visit: PageRequest) -> web.Response:
     await visit.go_live()
-    read = visit.api.engine.read
-    detail = await read(overview.run_page, visit.number("id"), visit.access, _ROWS_SHOWN, visit.times.now)
+    detail = await visit.read(run_page.read, visit.number("id"), visit.access, _ROWS_SHOWN, visit.times.now)
     return await visit.page("run.html", detail=detail, run=detail.run, most=_ROWS_SHOWN)
 
 
@@ -44,4 +43,4 @@ async def release(visit: PageRequest) -> web.Response:
 
 
 async def _run_to_release(visit: PageRequest) -> Run:
-    return await visit.api.engine.read(details.run, visit.number("id"), visit.access)
+    return await visit.read(details.run, visit.number("id"), visit.access)

@@ -55,11 +55,9 @@ class Times(NamedTuple):
         return _spaced(format_age(self.seconds(moment)))
 
     def from_now(self, moment: datetime) -> str:
-        return (
-            f"{self.age(moment)} ago"
-            if moment < self.now
-            else f"in {_spaced(format_age(self.seconds(self.now, moment)))}"
-        )
+        if moment < self.now:
+            return f"{self.age(moment)} ago"
+        return f"in {_spaced(format_age(self.seconds(self.now, moment)))}"
 
     def midnight(self, typed: str, days_later: int = 0) -> datetime | None:
         if not typed:

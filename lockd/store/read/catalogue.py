@@ -10,7 +10,7 @@ from lockd.rules.state.model import Job, Letter, Run
 from lockd.rules.state.settings import Settings
 from lockd.store.read import overview, reader
 from lockd.store.read.overview import Span
-from lockd.store.rows import ALL_RUNS, fetch_defaults, fetch_jobs, fetch_pauses, fetch_runs
+from lockd.store.rows import fetch_defaults, fetch_jobs, fetch_pauses
 from lockd.store.schema import jobs, runs
 from lockd_proto.names import fold
 
@@ -98,9 +98,7 @@ def _entries(connection: Connection, keys: list[str], troubled: set[str]) -> Ite
     live = select(runs.c.name_key, runs.c.id).where(is_live, runs.c.name_key.concat("").in_(keys))
     least_first = (overview.IS_TROUBLED.is_(True), runs.c.stale, runs.c.status.is_not(None))
     ids = {key: run_id for key, run_id in connection.execute(live.order_by(*least_first))}  # noqa: C416
-    current = {
-        run.name_key: run for run in fetch_runs(connection, ALL_RUNS.where(runs.c.id.in_(ids.values())))
-    }
+    current = {run.name_key: run for run in reader.runs_by_id(connection, ids.values())}
     for key in keys:
         name = key if key in settings.jobs else overview.spelling(connection, key)
         recent = overview.durations(connection, key, RECENT_RUNS)

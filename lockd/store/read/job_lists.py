@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from operator import attrgetter
 
-from sqlalchemy import ColumnElement, Connection, Table, func, select
+from sqlalchemy import ColumnElement, Connection, Table, select
 
 from lockd.rules import bounds
 from lockd.rules.access import Access
@@ -53,8 +53,7 @@ def measured(connection: Connection, access: Access) -> tuple[list[Job], int]:
     visible = reader.in_prefixes(jobs.c.name_key, access)
     query = ALL_JOBS.where(visible).order_by(jobs.c.missed.desc(), jobs.c.name_key)
     found = list(map(Job._make, connection.execute(query.limit(bounds.JOBS_IN_METRICS))))
-    total = connection.execute(select(func.count()).select_from(jobs).where(visible)).scalar_one()
-    return _with_records(connection, found), max(0, total - len(found))
+    return _with_records(connection, found), max(0, reader.count(connection, jobs, visible) - len(found))
 
 
 def stored_settings(connection: Connection, access: Access) -> Settings:

@@ -2,46 +2,25 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from heapq import nsmallest
-from itertools import islice
-from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    RowMapping,
-    ScalarSelect,
-    Select,
-    Table,
-    and_,
-    bindparam,
-    case,
-    desc,
-    func,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, Select, and_, bindparam, func, select
 
 from lockd.rules.access import Access
 from lockd.rules.history.feed_cursors import FeedLag
-from lockd.rules.history.queries import settled_step
 from lockd.rules.history.status import Status
 from lockd.rules.leases.once import COMPLETE_IN_ADVANCE
-from lockd.rules.loads.tables import ListedTable
-from lockd.rules.state.model import Event, Job, Letter, Pause, Run, State
-from lockd.rules.state.records import Step
+from lockd.rules.state.model import Job, Letter, Pause, Run, Scope, State
 from lockd.rules.state.settings import Settings
 from lockd.store.read import chains, details, reader
 from lockd.store.rows import ALL_RUNS, fetch_jobs, fetch_pauses, fetch_runs
-from lockd.store.schema import claims, events, jobs, runs, steps, work_tables
+from lockd.store.schema import claims, events, jobs, pauses, runs
 
 Item = TypeVar("Item")
 
 DAY = timedelta(days=1)
 _RUNNING_SHOWN = 40
 _OTHERS_SHOWN = 15
-_TABLES_SEARCHED = 5000
 _RUNS_SEARCHED = 5000
 _FAILURES_SEARCHED = 100_000
 _TIMELINE_ROWS = 16
@@ -124,7 +103,7 @@ def live(connection: Connection, status: Status) -> Live:
         scope &= runs.c.id.in_(bindparam("on_name", ids, literal_execute=True))
     counts = select(func.count(), reader.count_where(IS_TROUBLED)).where(scope, IS_RUNNING)
     running, troubled = connection.execute(counts).one()
-    waiting = connection.execute(select(func.count()).where(scope, _IS_WAITING)).scalar_one()
+    waiting = reader.count(connection, runs, scope, _IS_WAITING)
 
     def first(
         total: int, condition: ColumnElement[bool], most: int, *order: ColumnElement[Any]
@@ -147,6 +126,11 @@ def live(connection: Connection, status: Status) -> Live:
     )
 
 
+def pause(connection: Connection, scope: Scope) -> Pause | None:
+    found = fetch_pauses(connection, pauses.c.name_key == scope.key, pauses.c.prefix == scope.is_prefix)
+    return found[0] if found else None
+
+
 def missed(connection: Connection, access: Access) -> Capped[Job]:
     wanted = select(jobs.c.name_key).where(jobs.c.missed, reader.in_prefixes(jobs.c.name_key, access))
     keys = sorted(connection.scalars(wanted))
@@ -161,7 +145,7 @@ def day(connection: Connection, access: Access, current: Live, now: datetime) ->
     used: list[Any] = []
     for letter in ENDINGS:
         ended = (scope, runs.c.status == letter.value, runs.c.ended_at >= since)
-        counts[letter] = connection.execute(select(func.count()).where(*ended)).scalar_one()
+        counts[letter] = reader.count(connection, runs, *ended)
         recent = select(runs.c.name_key, runs.c.ended_at).where(*ended).order_by(runs.c.ended_at.desc())
         newest = recent.limit(_RUNS_SEARCHED).subquery()
         last_end = func.max(newest.c.ended_at)
@@ -171,12 +155,8 @@ def day(connection: Connection, access: Access, current: Live, now: datetime) ->
     keys = list(
         dict.fromkeys([*(run.name_key for run in urgent), *(key for _, key in sorted(used, reverse=True))])
     )
-    return Day(
-        counts,
-        failed,
-        _timeline(connection, sorted(keys[:_TIMELINE_ROWS]), since),
-        len(keys) > _TIMELINE_ROWS,
-    )
+    timeline = _timeline(connection, sorted(keys[:_TIMELINE_ROWS]), since)
+    return Day(counts, failed, timeline, has_more_names=len(keys) > _TIMELINE_ROWS)
 
 
 def durations(connection: Connection, name_key: str, most: int) -> list[Span]:
@@ -244,44 +224,3 @@ def _timeline(connection: Connection, keys: Sequence[str], since: datetime) -> l
 
 def _spans(connection: Connection, query: Select[Any], **values: object) -> list[Span]:
     return [Span._make(row) for row in connection.execute(query, values).all()]
-
-
-class RunPage(NamedTuple):
-    run: Run
-    # Of each, what went wrong is kept before anything else.
-    steps: Capped[Step]
-    events: Capped[Event]
-    tables: Capped[ListedTable]
-    error_log: str
-
-
-def run_page(connection: Connection, run_id: int, access: Access, most: int, now: datetime) -> RunPage:
-    run = details.run(connection, run_id, access)
-
-    def total(table: Table) -> int:
-        return connection.execute(select(func.count()).where(table.c.run_id == run_id)).scalar_one()
-
-    def kept(table: Table, rank: ColumnElement[int], *order: Column[Any]) -> list[RowMapping]:
-        query = select(table).where(table.c.run_id == run_id).order_by(rank, *map(desc, order)).limit(most)
-        return sorted(connection.execute(query).mappings(), key=itemgetter(*(each.name for each in order)))
-
-    step_rank = case(
-        (steps.c.status.in_([Letter.FAILED.value, Letter.RUNNING.value]), 0),
-        (steps.c.overrun | (steps.c.errors > 0), 1),
-        else_=2,
-    )
-    # Only its description tells how a step ended.
-    went_well = (events.c.kind == "step_ended") & events.c.description.like("Step % completed%")
-    event_rank = case((went_well | (events.c.kind == "step_started"), 1), else_=0)
-    kept_steps = (Step(**row) for row in kept(steps, step_rank, steps.c.first_seen_at, steps.c.key))
-    tables = islice(details.tables_of(connection, run_id, "", now), _TABLES_SEARCHED)
-    return RunPage(
-        run,
-        Capped([settled_step(run, step) for step in kept_steps], total(steps)),
-        Capped([Event(**row) for row in kept(events, event_rank, events.c.number)], total(events)),
-        Capped(
-            nsmallest(most, tables, key=lambda table: (not table.orphan, not table.keep_reason)),
-            total(work_tables),
-        ),
-        details.error_log(connection, run),
-    )

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, literal, or_, select, true, tuple_
+from sqlalchemy.sql import FromClause
 
 from lockd.rules import bounds
 from lockd.rules.access import Access
@@ -42,8 +43,11 @@ def visible(access: Access) -> ColumnElement[bool]:
 def _visible_by_best_route(connection: Connection, access: Access) -> ColumnElement[bool]:
     """A page of a few runs is quickest found by name, and a page of very many by time."""
     ids = select(runs.c.id).where(in_prefixes(runs.c.name_key, access)).limit(_FEW_RUNS)
-    few = connection.execute(select(func.count()).select_from(ids.subquery())).scalar_one() < _FEW_RUNS
-    return runs.c.id.in_(ids) if few else visible(access)
+    return runs.c.id.in_(ids) if count(connection, ids.subquery()) < _FEW_RUNS else visible(access)
+
+
+def count(connection: Connection, rows: FromClause, *conditions: ColumnElement[bool]) -> int:
+    return connection.execute(select(func.count()).select_from(rows).where(*conditions)).scalar_one()
 
 
 def count_where(condition: ColumnElement[bool]) -> ColumnElement[int]:
@@ -62,8 +66,8 @@ def counts(connection: Connection) -> dict[str, int]:
     of_live_runs = select(*(count_where(condition).label(name) for name, condition in conditions.items()))
     return {
         **connection.execute(of_live_runs.where(runs.c.id.in_(select(claims.c.run_id)))).one()._asdict(),
-        "pauses": connection.execute(select(func.count()).select_from(pauses)).scalar_one(),
-        "missed": connection.execute(select(count_where(jobs.c.missed))).scalar_one(),
+        "pauses": count(connection, pauses),
+        "missed": count(connection, jobs, jobs.c.missed),
     }
 
 
