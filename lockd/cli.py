@@ -32,7 +32,11 @@ from lockd.workers import receivers
 from lockd.workers.alert_text import OPTIONAL
 from lockd_proto import DEFAULT_ADDRESS, repeats, zones
 from lockd_proto.columns import table
-from lockd_proto.option_types import DURATION, FILE, CountRange, Verb, Word, parse_time
+from lockd_proto.option_types import DURATION, FILE, CountRange, Parsed, Verb, Word, parse_time
+
+ZONE = Parsed("zone", zones.parse_zone)
+# Their messages say all, so they get no traceback.
+_FORESEEN = (CannotListen, DatabaseError, Invalid)
 
 
 def option(
@@ -44,13 +48,6 @@ def option(
         settings["callback"] = lambda _context, _option, typed: None if typed is None else parse(typed)
     variable = "LOCKD_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, **settings)
-
-
-def parse_zone(typed: str) -> ZoneInfo:
-    try:
-        return zones.parse_zone(typed)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 def _require_file(url: URL) -> None:
@@ -84,7 +81,7 @@ class _Verbs(repeats.Verbs):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except (CannotListen, DatabaseError, Invalid) as error:
+        except _FORESEEN as error:
             raise click.ClickException(str(error)) from None
         except DBAPIError as error:
             raise click.ClickException(explain(error)) from None
@@ -167,8 +164,7 @@ def lockd() -> None:
 @option("--status-db-schema", help="That table's schema, if it is not the default one.")
 @option(
     "--status-db-timezone",
-    parse=parse_zone,
-    metavar="ZONE",
+    type=ZONE,
     help="The zone of its times. Needed if it has rows already; otherwise UTC.",
 )
 @option(
@@ -189,7 +185,7 @@ def serve(**options: Any) -> None:
     logging.root.handlers = [server_log]
     try:
         uvloop.run(server.serve(server.Options(**options), server_log))
-    except (CannotListen, DatabaseError, Invalid) as error:
+    except _FORESEEN as error:
         if options["log_format"] == "text":
             raise
         logging.getLogger("lockd").error("%s", error)
@@ -211,12 +207,7 @@ def serve(**options: Any) -> None:
 )
 @database_option
 @option("--schema", help="The source table's schema, if it is not the default one.")
-@option(
-    "--timezone",
-    parse=parse_zone,
-    metavar="ZONE",
-    help="The zone of the source's times. By default, this machine's.",
-)
+@option("--timezone", type=ZONE, help="The zone of the source's times. By default, this machine's.")
 @option(
     "--dead-before", metavar="TIME", help="Import R rows that started before this time or age, as failed."
 )

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from google.protobuf.message import Message
 from grpc import StatusCode
 
@@ -33,7 +34,6 @@ _FORM_FIELDS = 5000
 _BODY_SECONDS = 10
 
 Decoded = TypeVar("Decoded")
-Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
 def routes(api: Api) -> list[web.RouteDef]:
@@ -69,9 +69,7 @@ def routes(api: Api) -> list[web.RouteDef]:
 
     async def answer_the_script(request: web.Request) -> web.Response:
         secret = _identify(api, request)
-        answer = await _read(
-            api, request, lambda body: steps.read(api, secret, _form(body.decode(errors="surrogateescape")))
-        )
+        answer = await _read(api, request, lambda body: steps.read(api, secret, _form(body)))
         return web.Response(text=(await answer()).lines())
 
     return [
@@ -112,15 +110,13 @@ def _decode(request: web.Request, body: bytes, request_type: type[Message]) -> M
         return http_codec.from_json(request_type, body)
     if body.strip() and request.content_type != "application/x-www-form-urlencoded":
         raise web.HTTPUnsupportedMediaType(text="send application/json or application/x-www-form-urlencoded")
-    pairs = [*_form(request.rel_url.raw_query_string), *_form(body.decode(errors="surrogateescape"))]
-    return http_codec.from_form(request_type, pairs)
+    return http_codec.from_form(request_type, [*_form(request.rel_url.raw_query_string), *_form(body)])
 
 
-def _form(encoded: str) -> list[tuple[str, str]]:
+def _form(encoded: str | bytes) -> list[tuple[str, str]]:
+    text = encoded if isinstance(encoded, str) else encoded.decode(errors="surrogateescape")
     try:
-        return parse_qsl(
-            encoded, keep_blank_values=True, errors="surrogateescape", max_num_fields=_FORM_FIELDS
-        )
+        return parse_qsl(text, keep_blank_values=True, errors="surrogateescape", max_num_fields=_FORM_FIELDS)
     except ValueError:
         raise Invalid(f"the form has more than the limit of {_FORM_FIELDS:,} fields") from None
 
@@ -136,7 +132,7 @@ def _response(request: web.Request, status: int, body: str) -> web.Response:
 
 
 def _reporting_errors(handler: Handler, exits: Mapping[StatusCode, int] | None = None) -> Handler:
-    async def handle(request: web.Request) -> web.Response:
+    async def handle(request: web.Request) -> web.StreamResponse:
         try:
             return await handler(request)
         except web.HTTPClientError as error:

@@ -74,10 +74,10 @@ def _parsed(line: str) -> _Line:
 
 
 def _complaint(path: Path, lines: Sequence[_Line]) -> str | None:
-    broken = (number for number, line in enumerate(lines, 1) if line.is_broken)
-    return next(
-        (f"line {number} of {path} is not a key as `lockd keys add` writes them" for number in broken), None
-    )
+    for number, line in enumerate(lines, 1):
+        if line.is_broken:
+            return f"line {number} of {path} is not a key as `lockd keys add` writes them"
+    return None
 
 
 def _sound_lines(path: Path) -> list[_Line]:
@@ -194,7 +194,7 @@ class Gate:
         except Invalid as error:
             complaint: str | None = f"{error}; the keys from before still apply"
         else:
-            self._known, self._version = _applying(lines, self._known), version
+            self._known, self._version = _in_force(lines, self._known), version
             log.info("reloaded %s: %s", path, notes.plural(len(self._known), "key"))
             complaint = _complaint(path, lines)
         if complaint and complaint != self._last_complaint:
@@ -202,7 +202,7 @@ class Gate:
         self._last_complaint = complaint
 
 
-def _applying(lines: Sequence[_Line], before: dict[str, Access]) -> dict[str, Access]:
+def _in_force(lines: Sequence[_Line], before: dict[str, Access]) -> dict[str, Access]:
     """A slip of the editor must not cut off running loads, nor undo a revocation beside it."""
     sound = {line.key.sha256: line.key.access() for line in lines if line.key}
     slips = "".join(line.text for line in lines if line.is_broken and line.text.lstrip().startswith("{"))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
@@ -32,12 +32,12 @@ _GAUGES = {
 calls: Counter[tuple[str, str]] = Counter()
 
 
-class _Fixed(Collector):
+class _WithProcess(Collector):
     def __init__(self, metrics: list[Metric]) -> None:
         self._metrics = metrics
 
     def collect(self) -> Iterable[Metric]:
-        return self._metrics
+        return [*self._metrics, *ProcessCollector(registry=None).collect()]
 
 
 async def render(engine: Engine, access: Access | None, tls: Tls | None) -> bytes:
@@ -71,10 +71,7 @@ async def render(engine: Engine, access: Access | None, tls: Tls | None) -> byte
         metrics += await asyncio.wait_for(_stored(engine), _READ_SECONDS)
         if access:
             metrics += await asyncio.wait_for(engine.read(job_metrics.read, access), _READ_SECONDS)
-    registry = CollectorRegistry()
-    registry.register(_Fixed(metrics))
-    ProcessCollector(registry=registry)
-    return await asyncio.to_thread(generate_latest, registry)
+    return await asyncio.to_thread(generate_latest, _WithProcess(metrics))
 
 
 async def _stored(engine: Engine) -> list[Metric]:
