@@ -88,6 +88,15 @@ def test_options_that_cannot_be_meant_start_nothing(cli, client, name):
     assert not list(client.history(name))
 
 
+@pytest.mark.parametrize("how", ["--log-format=csv", "--log-encoding=cp1252", "--log-optional"])
+def test_a_way_to_read_a_log_needs_a_log(cli, client, name, how):
+    complaint = f"{how.partition('=')[0]} needs --error-log"
+    assert complaint in cli("run", name, how, "--", "true", exits=2).stderr
+    assert complaint in cli("report", "--name", name, "--guid", "g", "--rows", "1", how, exits=2).stderr
+    assert not list(client.history(name))
+    cli("run", name, how, "--error-log", "a.bad", "--", "touch", "a.bad")
+
+
 @pytest.mark.parametrize("inner", ["dash", pytest.param("lockctl", marks=pytest.mark.slow)])
 def test_a_log_that_was_reported_inside_the_run_is_not_counted_again(cli, client, name, inner):
     job = f"seq 3 >a.bad; {shlex.join(program(inner))} report --step load --error-log a.bad"

@@ -4,7 +4,8 @@ None may have click's `envvar`: for the script they are read by lockd, whose var
 """
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -64,6 +65,15 @@ def _one_for_all_logs(_context: click.Context, _option: object, typed: tuple[str
     return typed[0] if typed else None
 
 
+def _required_by_log_options(context: click.Context, _option: object, logs: Sequence[Path]) -> Sequence[Path]:
+    """Whoever forgot the log would believe that rejects are being counted."""
+    # click comes to an option that was left out only after all that were given.
+    for word in ("format", "encoding", "optional"):
+        if not logs and context.params.get(f"log_{word}"):
+            raise click.UsageError(f"--log-{word} needs --error-log")
+    return logs
+
+
 def _exit_codes(_context: click.Context, _option: object, typed: tuple[str, ...]) -> tuple[int, ...]:
     words = [word.strip() for each in typed for word in each.split(",")]
     if not all(word.isdecimal() and len(word) <= 3 and int(word) <= 255 for word in words):
@@ -102,7 +112,13 @@ _lease_terms = together(
     ),
 )
 _error_checks = together(
-    option("--error-log", FILE, "Count the rejected rows in this file, or quoted glob.", multiple=True),
+    option(
+        "--error-log",
+        FILE,
+        "Count the rejected rows in this file, or quoted glob.",
+        multiple=True,
+        callback=_required_by_log_options,
+    ),
     option(
         "--log-format",
         Word("lines", "csv", "sqlldr"),
