@@ -1,3 +1,5 @@
 """The generated code, and the few words that the server and its clients share. Importing it loads nothing."""
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
+# What a report adds to a run and its step.
+COUNTS = ("rows", "inserted", "updated", "deleted", "errors")

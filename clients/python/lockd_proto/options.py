@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from lockd_proto import COUNTS as COUNTS
 from lockd_proto import exits
 from lockd_proto.option_types import (
     COUNT,
@@ -24,7 +25,6 @@ from lockd_proto.option_types import (
     parse_pairs,
 )
 
-COUNTS = ("rows", "inserted", "updated", "deleted", "errors")
 EXPIRY = Word("settle", "release", "hold")
 _PERIOD = Word("hour", "day", "week", "month")
 _NEVER_ENDING = ("SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGCONT", "SIGCHLD")

@@ -19,8 +19,7 @@ from lockd.rules.state.settlement import ConnectionState
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import identifiers, notes
-
-COUNTS = ("rows", "inserted", "updated", "deleted", "errors")
+from lockd_proto import COUNTS as COUNTS
 
 
 class Progress(NamedTuple):

@@ -12,7 +12,7 @@ import click
 from lockctl.output import print_json, print_table, say
 from lockctl.verbs.tables import print_tables
 from lockd_client import Client, Run, RunDetail, StepRecord, read_archive
-from lockd_proto import options
+from lockd_proto import COUNTS, options
 from lockd_proto.columns import age, caller_of, length, local_time
 from lockd_proto.names import app_name, fold
 from lockd_proto.option_types import AGE, COUNT, FILE, TIME, CountRange
@@ -167,7 +167,7 @@ def _print_detail(detail: RunDetail) -> None:
         "expected": length(run.expected_seconds) or "no baseline",
         "limit": length(run.overrun_after_seconds),
         "overrun": "yes" if run.overrun else None,
-        **{count: getattr(run, count) for count in options.COUNTS},
+        **{count: getattr(run, count) for count in COUNTS},
         **{f"param {name}": value for name, value in sorted(run.params.items())},
         **{f"var {name}": value for name, value in sorted(run.vars.items())},
     }
@@ -176,14 +176,14 @@ def _print_detail(detail: RunDetail) -> None:
     if detail.steps:
         click.echo()
         print_table(
-            ("STEP", "STATUS", "TOOK", "EXPECTED", *map(str.upper, options.COUNTS)),
+            ("STEP", "STATUS", "TOOK", "EXPECTED", *map(str.upper, COUNTS)),
             (
                 (
                     step.name,
                     step.status,
                     _took(step),
                     length(step.expected_seconds),
-                    *(getattr(step, count) for count in options.COUNTS),
+                    *(getattr(step, count) for count in COUNTS),
                 )
                 for step in detail.steps
             ),
