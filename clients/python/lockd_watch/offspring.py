@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from lockd_watch import tree
+from lockd_watch import host, tree
 
 
 class Offspring:
@@ -29,22 +29,8 @@ class Offspring:
             for pid in found - known.keys():
                 with suppress(psutil.Error):
                     known[pid] = psutil.Process(pid)
-            self.living = {pid: each for pid, each in known.items() if _is_at_work(each)}
+            self.living = {pid: each for pid, each in known.items() if host.is_at_work(each)}
             ended_before, self._ended = self._ended, found.union(known) - self.living.keys()
             # One that has just ended may have handed its children to the root, behind our back.
             if self.living or self._ended <= ended_before:
                 return
-
-
-def _is_at_work(program: psutil.Process) -> bool:
-    try:
-        # A zombie's other threads keep its connections open.
-        is_spent = program.status() == psutil.STATUS_ZOMBIE and program.num_threads() == 1
-        if is_spent or not program.is_running():
-            return False
-        # multiprocessing keeps it for as long as its own parent lives.
-        return "multiprocessing.resource_tracker" not in " ".join(program.cmdline())
-    except (psutil.ZombieProcess, psutil.AccessDenied):
-        return True
-    except psutil.NoSuchProcess:
-        return False

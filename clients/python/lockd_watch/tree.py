@@ -47,23 +47,6 @@ def glimpse(root: int | None = None) -> list[int]:
     return pids[1:]
 
 
-def with_in_environment(text: str) -> list[int]:
-    """Return the host's processes that were started with it, wherever in the tree they are now."""
-    return [pid for pid in _all() if text.encode() in _read(pid, "environ")]
-
-
-def any_of_group_is_dying() -> bool:
-    """Return whether one has yet to act on a signal, or has lost its memory but perhaps not its sockets."""
-    for pid in _all():
-        with suppress(OSError):
-            if os.getpgid(pid) == os.getpgrp() and (lines := _read(pid, "status").splitlines()):
-                status = dict(line.split(b":", 1) for line in lines)
-                is_told = int(status[b"ShdPnd"], 16) & ~int(status[b"SigBlk"], 16)
-                if status[b"State"].split()[0] not in b"ZT" and (is_told or b"VmSize" not in status):
-                    return True
-    return False
-
-
 def collect_adopted() -> None:
     """A zombie seems alive to `kill -0`. Take only what we cannot have started, and so nobody waits for."""
     for pid in glimpse():
@@ -92,13 +75,3 @@ def names(processes: "Iterable[psutil.Process]") -> list[str]:
         with suppress(Exception):
             found.append(f"{process.name()} (pid {process.pid})")
     return found
-
-
-def _all() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
-
-
-def _read(pid: int, about: str) -> bytes:
-    with suppress(OSError), open(f"/proc/{pid}/{about}", "rb") as file:
-        return file.read()
-    return b""

@@ -11,12 +11,14 @@ from enum import Enum
 from typing import Any
 
 import click
+import psutil
 
 from lockctl.output import say
 from lockd_client import Client, LeaseLost, Run, Unavailable
 from lockd_client.core.holding import heartbeat_interval
 from lockd_proto import options
 from lockd_proto.options import flag, option
+from lockd_watch.host import is_at_work
 
 _PROBE_SECONDS = 60
 _LONGEST_INTERVAL_SECONDS = 5
@@ -87,21 +89,12 @@ def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detac
 
 
 def _watch_process(pid: int) -> Callable[[], Sign]:
-    import psutil
-
     try:
         # It remembers the start time, so a reused pid is not mistaken for the process.
         process = psutil.Process(pid)
     except psutil.NoSuchProcess:
         return lambda: Sign.ENDED
-
-    def look() -> Sign:
-        with suppress(psutil.NoSuchProcess):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                return Sign.RUNNING
-        return Sign.ENDED
-
-    return look
+    return lambda: Sign.RUNNING if is_at_work(process) else Sign.ENDED
 
 
 def _probe(command: str) -> Sign:

@@ -24,16 +24,14 @@ class Children:
         """Return whether one that began inside the block still runs."""
         import psutil
 
+        from lockd_watch.host import is_at_work
+
         began = psutil.boot_time() + self._since - _TICK_SECONDS if sys.platform == "linux" else 0
         for child in psutil.Process().children():
             with suppress(psutil.NoSuchProcess):
-                is_running = child.create_time() >= began and child.status() != psutil.STATUS_ZOMBIE
-                # multiprocessing keeps these two for as long as the process lives.
-                command = " ".join(child.cmdline())
-                is_helper = "resource_tracker" in command or (
-                    "forkserver" in command and not child.children()
-                )
-                if is_running and not is_helper:
+                # multiprocessing keeps it for as long as the process lives.
+                is_idle_forkserver = "forkserver" in " ".join(child.cmdline()) and not child.children()
+                if child.create_time() >= began and is_at_work(child) and not is_idle_forkserver:
                     return True
         return False
 

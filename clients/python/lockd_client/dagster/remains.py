@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection
 
 from lockd_client.link import caller, threads
-from lockd_watch import sockets, tree
+from lockd_watch import host, sockets, tree
 from lockd_watch.lookout import Lookout
 from lockd_watch.offspring import Offspring
 
@@ -48,7 +48,7 @@ class Remains(Lookout):
             os.environ[_MARKS] = ":".join(others)
 
     def note(self) -> None:
-        self._count(tree.with_in_environment(self._mark))
+        self._count(host.with_in_environment(self._mark))
         self.look()
 
     def spare_own_connections(self) -> None:
@@ -68,7 +68,7 @@ class Remains(Lookout):
     def find_connections_of_the_dead(self) -> None:
         """A signal to the whole group can end a program before any look. Its socket shows once it is dead."""
         gives_up_at = tree.now() + _GRACE_SECONDS
-        while tree.any_of_group_is_dying() and tree.now() < gives_up_at:
+        while host.any_of_group_is_dying() and tree.now() < gives_up_at:
             time.sleep(_LOOK_SECONDS)
         if self._read_table({}):
             self._open += self._new_orphans(self._at_start, self._started_at)
