@@ -14,9 +14,9 @@ from lockd_client.errors import AlreadyDone, Busy, LeaseLost, LockdError, Unavai
 from lockd_client.link import asyncio_driver
 from lockd_client.records import Run
 from lockd_proto.names import fold
+from lockd_proto.step_waits import why_step_waits
 
 _LOOK_SECONDS = 1
-_MOST_OPEN_STEPS = 256
 
 
 class TurnTrigger(BaseTrigger):
@@ -64,9 +64,5 @@ def await_turn(link: Link, plan: Plan, step: str, say: Callable[[str], object]) 
 def _must_wait(run: Run | None, step: str) -> bool:
     if run is None or run.state != "running":
         return False
-    return (
-        any(fold(each.name) == fold(step) for each in run.open_steps)
-        or any(each.state == "unknown" for each in run.connections)
-        or len(run.open_steps) >= _MOST_OPEN_STEPS
-        or bool(run.stop_reason)
-    )
+    is_open = any(fold(each.name) == fold(step) for each in run.open_steps)
+    return bool(why_step_waits(run, is_open))
