@@ -1,6 +1,5 @@
 """Reading a file of jobs, however an editor saved it. lockd checks what it says."""
 
-import codecs
 import json
 import re
 import tomllib
@@ -9,11 +8,6 @@ from lockd_client.errors import InvalidInput
 from lockd_proto.wire import LARGEST_REQUEST_BYTES
 
 MOST_BYTES = LARGEST_REQUEST_BYTES // 2
-# The mark of UTF-32 starts with that of UTF-16.
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 def as_document(content: str | bytes) -> str:
@@ -29,9 +23,8 @@ def as_document(content: str | bytes) -> str:
 
 
 def _decoded(content: bytes) -> str:
-    encoding = next((name for name, marks in _MARKS.items() if content.startswith(marks)), "utf-8")
-    if encoding == "utf-8" and b"\0" in content[:2]:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
+    # It goes by a byte-order mark, or else by the NULs beside the first character.
+    encoding = json.detect_encoding(content).removesuffix("-sig")
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:

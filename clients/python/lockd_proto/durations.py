@@ -4,16 +4,15 @@ import re
 
 from lockd_proto.counts import GROUPED, parse_count
 
-_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _SPELLINGS = {
-    "w": "w wk wks week weeks",
-    "d": "d day days",
-    "h": "h hr hrs hour hours",
-    "m": "m min mins minute minutes",
-    "s": "s sec secs second seconds",
-    "ms": "ms msec msecs millisecond milliseconds",
+    "w wk wks week weeks": 604800,
+    "d day days": 86400,
+    "h hr hrs hour hours": 3600,
+    "m min mins minute minutes": 60,
+    "s sec secs second seconds": 1,
+    "ms msec msecs millisecond milliseconds": 0.001,
 }
-_SECONDS_IN = {word: _UNITS[unit] for unit, words in _SPELLINGS.items() for word in words.split()}
+_SECONDS_IN = {word: seconds for words, seconds in _SPELLINGS.items() for word in words.split()}
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _PART = rf"({_NUMBER}) ?([a-z]+)"
 _PARTS = rf"{_PART}(?:,? ?(?:(?<= )and )?{_PART})*"
@@ -63,7 +62,7 @@ def parse_age(typed: str) -> float:
     if re.fullmatch(r"\s*[1-9]\d? ?m\s*", typed):
         raise ValueError(f"{typed!r} is ambiguous: m may be minutes or months. Write 6min or 180d, say")
     seconds = parse_period(typed)
-    if 0 < seconds < _UNITS["d"] and not re.search(r"[A-Za-z:]", typed):
+    if 0 < seconds < _SECONDS_IN["d"] and not re.search(r"[A-Za-z:]", typed):
         raise ValueError(f"{typed!r} is ambiguous: it may be days or seconds. Give its unit, as in 365d")
     return seconds
 
@@ -82,19 +81,15 @@ def _with_units(text: str) -> str:
 
 def format_duration(seconds: float) -> str:
     """Return a duration in full, such as `1h30m5s`."""
-    return "".join(_parts(round(seconds, 1))) or "0s"
+    text, left = "", round(seconds, 1)
+    for unit in "dhm":
+        count, left = divmod(left, _SECONDS_IN[unit])
+        if count:
+            text += f"{count:.0f}{unit}"
+    return f"{text}{left:.3g}s" if left else text or "0s"
 
 
 def format_age(seconds: float) -> str:
     """Return a duration at a glance, such as `45s`, `12m` or `3h20m`."""
     precision = 1 if seconds < 60 else 60 if seconds < 86400 else 3600
     return format_duration(max(0, seconds) // precision * precision)
-
-
-def _parts(seconds: float) -> list[str]:
-    parts = []
-    for unit in "dhm":
-        count, seconds = divmod(seconds, _UNITS[unit])
-        if count:
-            parts.append(f"{count:.0f}{unit}")
-    return [*parts, f"{seconds:.3g}s"] if seconds else parts

@@ -132,7 +132,12 @@ class Lookout:
                     self._dismissed.add(inode)
         for inode in fresh:
             own = table.unix.get(inode)
-            if own and (server := table.unix.get(own.peer)) and _counts(server.path) and own.peer not in held:
+            if (
+                own
+                and (server := table.unix.get(own.peer))
+                and _may_be_database(server.path)
+                and own.peer not in held
+            ):
                 yield UnixConnection(inode, own.peer, server.path)
             # The others have yet to connect, or to be accepted.
             elif (own and (own.peer or own.path)) or sockets.is_datagram(held[inode]):
@@ -146,7 +151,7 @@ class Lookout:
             if is_orphan and ends not in before.tcp and self._is_outgoing(ends):
                 yield TcpConnection(0, ends, before_at)
         for inode, (path, peer) in self._table.unix.items():
-            if not peer and inode not in before.unix and _counts(path):
+            if not peer and inode not in before.unix and _may_be_database(path):
                 yield UnixConnection(0, inode, path)
 
     def _is_outgoing(self, ends: tuple[Address, Address]) -> bool:
@@ -163,5 +168,5 @@ def _rest(seconds: float) -> float:
     return min(max(seconds, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
 
 
-def _counts(path: str) -> bool:
+def _may_be_database(path: str) -> bool:
     return bool(path) and not _HOST_PLUMBING.search(path)

@@ -123,9 +123,9 @@ def copy_of(inode: int, place: Place) -> socket.socket | None:
         os.close(process)
     else:
         return None
-    if copied >= 0 and os.fstat(copied).st_ino == inode:
-        return socket.socket(fileno=copied)
     if copied >= 0:
+        if os.fstat(copied).st_ino == inode:
+            return socket.socket(fileno=copied)
         os.close(copied)
     return None
 
@@ -161,10 +161,10 @@ def _dump(kernel: socket.socket, request: bytes) -> Iterator[bytes]:
         batch, at = kernel.recv(1 << 16), 0
         while at < len(batch):
             length, kind, error = struct.unpack_from("=IH10xi", batch, at)
-            # A host without IPv6 has no table for it.
-            if kind in (_ERROR, _DONE) and error and request[0] != socket.AF_INET6:
-                raise OSError(-error, os.strerror(-error))
             if kind in (_ERROR, _DONE):
+                # A host without IPv6 has no table for it.
+                if error and request[0] != socket.AF_INET6:
+                    raise OSError(-error, os.strerror(-error))
                 return
             yield batch[at + 16 : at + length]
             at += _aligned(length)

@@ -27,8 +27,8 @@ def checked_template(template: str) -> str:
     raise ValueError("it must have {table}, and may have {schema} and {database}")
 
 
-def named(plan: dict[str, list[list[str]]], template: str) -> Claims:
-    write, read = ({_name(template, *relation) for relation in plan[use]} for use in ("written", "read"))
+def named(touched: dict[str, list[list[str]]], template: str) -> Claims:
+    write, read = ({_name(template, *relation) for relation in touched[use]} for use in ("written", "read"))
     return Claims(sorted(write), sorted(read - write))
 
 
@@ -36,7 +36,7 @@ def work_out(program: Program, selection: Selection, folder: Path, template: str
     """Ask dbt itself, which leaves its answer in `folder` for the plug-in to hold the build to."""
     variables = {
         **program.variables,
-        "LOCKCTL_DBT_PLAN_KINDS": selection.kinds,
+        "LOCKCTL_DBT_LISTED_KINDS": selection.kinds,
         "LOCKCTL_DBT_STORES_FAILURES": "1" * (selection.stores_failures or _stores_failures_by_variable()),
         # The run may yet be refused, and must then leave the holder's artifacts alone.
         "DBT_WRITE_JSON": "false",
@@ -56,9 +56,9 @@ def work_out(program: Program, selection: Selection, folder: Path, template: str
     if listed.returncode:
         ending = "\n".join(listed.stdout.splitlines()[-_LINES_OF_ERROR:])
         raise _unknown(f"`dbt ls` exited {listed.returncode}:\n{ending}")
-    if not (plan := folder / "plan.json").exists():
+    if not (answer := folder / "touched.json").exists():
         raise _unknown("dbt did not load lockctl's plug-in, which needs dbt Core on this host")
-    return named(json.loads(plan.read_text()), template)
+    return named(json.loads(answer.read_text()), template)
 
 
 def _name(template: str, database: str, schema: str, table: str) -> str:

@@ -90,10 +90,8 @@ def _place_of_command(arguments: list[str]) -> int:
 def _apart(word: str) -> list[str]:
     """Split `--select=orders` and `-sorders`."""
     option, equals, value = word.partition("=")
-    if word.startswith("--"):
-        return (
-            [option, value] if equals and option in (*_SELECT, *_NARROWING, *_OPTIONS_OF_RUNNING) else [word]
-        )
+    if word.startswith("--") and equals and option in (*_SELECT, *_NARROWING, *_OPTIONS_OF_RUNNING):
+        return [option, value]
     return [word[:2], word[2:]] if word[:2] in _SELECT and word[2:] else [word]
 
 

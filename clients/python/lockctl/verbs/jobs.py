@@ -7,10 +7,12 @@ import click
 
 from lockctl.output import print_json, print_table, say
 from lockd_client import Client, Job, job_file
-from lockd_proto import options
+from lockd_proto import exits, options
 from lockd_proto.columns import length, local_time
 from lockd_proto.option_types import COUNT, DURATION, PERIOD, parse_pairs
 from lockd_proto.options import flag, option
+
+_prefix = option("--prefix", str, "Only the names that start with this.")
 
 
 @click.group()
@@ -60,7 +62,7 @@ def show(name: str, as_json: bool) -> None:
 
 
 @job.command("list")
-@option("--prefix", str, "Only the names that start with this.")
+@_prefix
 @options.as_json
 def list_jobs(prefix: str | None, as_json: bool) -> None:
     """List the jobs that have settings.
@@ -96,11 +98,11 @@ def apply(file: BinaryIO, dry_run: bool, prune: bool) -> None:
     applied = Client().apply_jobs(file.read(job_file.MOST_BYTES + 1), dry_run=dry_run, prune=prune)
     click.echo("\n".join([*applied.diff, applied.message]))
     if dry_run and applied.diff:
-        sys.exit(1)
+        sys.exit(exits.NO)
 
 
 @job.command()
-@option("--prefix", str, "Only the names that start with this.")
+@_prefix
 def export(prefix: str | None) -> None:
     """Print the settings as a file for `apply`, with secrets masked.
 

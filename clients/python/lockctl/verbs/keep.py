@@ -56,8 +56,7 @@ def keep(name: str, guid: str, pid: int | None, probe: str | None, detach: bool)
     else:
         raise click.UsageError("give either --pid or --probe")
     client = Client()
-    run = client.running(name, guid=guid)
-    _keep(client, run, look, reason, detach)
+    _keep(client, client.running(name, guid=guid), look, reason, detach)
 
 
 def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detach: bool) -> None:

@@ -39,7 +39,8 @@ def check(name: str, as_json: bool, once_per: Any, **which: Any) -> None:
         click.echo(status_view.checked(name, found))
     if found.warning:
         say(found.warning)
-    sys.exit(0 if found else 1 if is_about_success else exits.BUSY)
+    if not found:
+        sys.exit(exits.NO if is_about_success else exits.BUSY)
 
 
 @click.command()

@@ -101,7 +101,7 @@ class Guarded:
             with _exported(variables):
                 result = do()
         except BaseException as error:
-            step.finish(_finish_of(error))
+            step.finish(_end_by(error))
             raise
         finally:
             self._lockd_is_inside = False
@@ -245,7 +245,7 @@ def _is_plain(task: Any) -> bool:
     return task.trigger_rule == "all_success" and not is_mapped and not follows_a_branch
 
 
-def _finish_of(error: BaseException) -> StepEnd:
+def _end_by(error: BaseException) -> StepEnd:
     if isinstance(error, exceptions.DownstreamTasksSkipped):
         return StepEnd()
     if isinstance(error, _NOT_OVER):
@@ -257,10 +257,11 @@ def _finish_of(error: BaseException) -> StepEnd:
 
 @contextmanager
 def _exported(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
+    before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
         yield
     finally:
-        for name, value in before.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        for name in variables.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)

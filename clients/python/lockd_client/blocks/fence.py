@@ -19,13 +19,14 @@ _TOUCH = "UPDATE lockd_fence SET token = token WHERE 1 = 0"
 _READ = "SELECT token FROM lockd_fence WHERE name = {}"
 _ADD = "INSERT INTO lockd_fence (name, token) VALUES ({}, 0)"
 
+_MYSQL_DRIVERS = ("pymysql", "MySQLdb", "mysql", "mariadb")
 # Two first writers may both find no row. Elsewhere the second fails on the key, which is safe too.
 _IF_MISSING = {
     **dict.fromkeys(("sqlite3", "psycopg", "psycopg2", "pg8000"), " ON CONFLICT DO NOTHING"),
-    **dict.fromkeys(("pymysql", "MySQLdb", "mysql", "mariadb"), " ON DUPLICATE KEY UPDATE token = token"),
+    **dict.fromkeys(_MYSQL_DRIVERS, " ON DUPLICATE KEY UPDATE token = token"),
 }
 # A plain SELECT on MySQL reads the transaction's snapshot, which can be older than the row just locked.
-_LATEST = dict.fromkeys(("pymysql", "MySQLdb", "mysql", "mariadb"), " FOR UPDATE")
+_LATEST = dict.fromkeys(_MYSQL_DRIVERS, " FOR UPDATE")
 # These have no savepoints, or spell them another way.
 _TRANSACTION = {"snowflake": "SELECT CURRENT_TRANSACTION()", "pymssql": "SELECT @@TRANCOUNT"}
 _MISSING_TABLE = re.compile(r"(?i)not exist|n't exist|no such table|invalid object name")
@@ -94,11 +95,8 @@ class Warehouse:
     def _execute(self, template: str, *values: object) -> Any:
         numbers = range(1, len(values) + 1)
         statement = template.format(*(_PLACEHOLDERS[self._paramstyle].format(number) for number in numbers))
-        bound = (
-            {f"p{number}": values[number - 1] for number in numbers}
-            if self._paramstyle == "named"
-            else values
-        )
+        by_name = {f"p{number}": value for number, value in enumerate(values, 1)}
+        bound = by_name if self._paramstyle == "named" else values
         wants_row = statement.startswith("SELECT")
         if self._sqlalchemy is not None:
             result = self._sqlalchemy.exec_driver_sql(statement, bound)

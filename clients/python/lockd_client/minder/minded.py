@@ -34,7 +34,7 @@ class MindedStep:
         self._channel, theirs = Pipe()
         self._inherited = frozenset(sockets.held_by([os.getpid()]))
         self._answers: SimpleQueue[LockdError | None] = SimpleQueue()
-        self._finish: StepEnd | None = None
+        self._end: StepEnd | None = None
         self._lost: str | None = None
         self._was_signalled = False
         with theirs:
@@ -64,12 +64,12 @@ class MindedStep:
         )
         threading.Thread(target=self._converse, daemon=True).start()
 
-    def finish(self, finish: StepEnd) -> None:
+    def finish(self, end: StepEnd) -> None:
         """Unless it has failed, raise if the work does not count as done."""
-        was_cut_short = not finish.failure and (self._lost or self._was_signalled)
+        was_cut_short = not end.failure and (self._lost or self._was_signalled)
         if self._was_signalled:
-            finish = StepEnd("Interrupted by SIGTERM")
-        self._finish = finish
+            end = StepEnd("Interrupted by SIGTERM")
+        self._end = end
         signal.signal(signal.SIGTERM, self._on_term)
         try:
             trouble = self._answers.get(timeout=_TELLING_SECONDS)
@@ -79,7 +79,7 @@ class MindedStep:
         tree.adopt_orphans(from_now_on=False)
         if was_cut_short:
             raise LeaseLost(self._lost or "the work was interrupted by SIGTERM, so it does not count as done")
-        if trouble and not finish.failure:
+        if trouble and not end.failure:
             raise trouble
 
     def _terminated(self, number: int, frame: FrameType | None) -> None:
@@ -93,7 +93,7 @@ class MindedStep:
         """Tell the minder of our sockets, which it may not be allowed to see."""
         told = None
         try:
-            while self._finish is None:
+            while self._end is None:
                 tree.collect_adopted()
                 held = {
                     inode: place
@@ -104,17 +104,18 @@ class MindedStep:
                     self._channel.send(told := held)
                 if self._channel.poll(_LOOK_SECONDS):
                     self._stop(self._channel.recv())
-            self._channel.send(self._finish)
+            self._channel.send(self._end)
             while isinstance(answer := self._channel.recv(), str | HangUp):
                 if isinstance(answer, str):
                     self._lost = answer
-                for descriptor in getattr(answer, "descriptors", ()):
-                    sockets.hang_up(descriptor)
+                else:
+                    for descriptor in answer.descriptors:
+                        sockets.hang_up(descriptor)
             self._answers.put(answer)
         except (EOFError, OSError):
             self._stop("the process that kept its lease was killed")
             self._answers.put(LeaseLost(str(self._lost)))
-            if self._finish is None:
+            if self._end is None:
                 self._stop_unaided()
         self._channel.close()
         self._minder.wait()
@@ -122,11 +123,11 @@ class MindedStep:
     def _stop(self, reason: str) -> None:
         self._lost = reason
         log.error("%s", reason)
-        if self._finish is None and (main := threading.main_thread().ident):
+        if self._end is None and (main := threading.main_thread().ident):
             signal.pthread_kill(main, signal.SIGTERM)
 
     def _stop_unaided(self) -> None:
         tree.signal_all(tree.descendants(), signal.SIGKILL)
         time.sleep(_UNWIND_SECONDS)
-        if self._finish is None:
+        if self._end is None:
             os.kill(os.getpid(), signal.SIGKILL)

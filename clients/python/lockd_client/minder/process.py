@@ -4,7 +4,7 @@ import math
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -16,13 +16,14 @@ from lockd_client.link import caller
 from lockd_client.link.transport import Transport
 from lockd_client.minder.family import Family
 from lockd_client.minder.orders import HangUp, StepEnd, StepOrders
-from lockd_watch import tree
+from lockd_watch import Sighting, tree
 
 _TICK_SECONDS = 0.05
 # From TERM to KILL.
 _GRACE_SECONDS = 10
 _AGAIN_SECONDS = 2
 _LONGEST_SUSPENSION_SECONDS = 3600
+_KILLED = StepEnd("Its process was killed")
 
 
 class Minder:
@@ -32,8 +33,8 @@ class Minder:
         self._transport = Transport(**self._orders.lockd)
         self._family = Family(self._orders.ignored_ports, self._orders.inherited)
         self._id = caller.new_id()
-        self._finish: StepEnd | None = None
-        self._finished_at = self._kill_at = self._suspended_at = math.inf
+        self._end: StepEnd | None = None
+        self._ended_at = self._kill_at = self._suspended_at = math.inf
 
     def run(self) -> None:
         try:
@@ -42,60 +43,60 @@ class Minder:
             self._say(refusal)
             if isinstance(refusal, Unavailable):
                 # lockd may yet open it.
-                self._end_step(failed=True)
+                self._end_step((), failed=True)
             return
         self._holding = self._transport.hold(started)
         self._say(dict(started.message.vars))
-        while self._finish is None or self._family.children:
+        while self._end is None or self._family.children:
             self._listen()
-            self._family.count(parent_is_at_work=self._finish is None)
+            self._family.count(parent_is_at_work=self._end is None)
             self._keep_within_lease()
             if caller.now() >= self._family.next_look:
                 self._family.look()
                 self._holding.note_connections(self._family.sightings())
-        if self._finish.failure:
-            self._fail(self._finish.failure)
+        if self._end.failure:
+            self._fail(self._end.failure)
             # The task waits a while for this, since its exit may take its whole container down.
             self._say(None)
         else:
-            self._succeed(self._finish)
+            self._succeed(self._end)
 
     def _listen(self) -> None:
-        if self._finish:
+        if self._end:
             time.sleep(_TICK_SECONDS)
             return
         try:
             news = self._channel.recv() if self._channel.poll(_TICK_SECONDS) else None
         except (EOFError, OSError):
-            news = StepEnd("Its process was killed")
+            news = _KILLED
         if isinstance(news, dict):
             self._family.parents_sockets = news
         elif news or not self._family.parent_lives:
-            self._note_finish(news or StepEnd("Its process was killed"))
+            self._note_end(news or _KILLED)
 
-    def _note_finish(self, finish: StepEnd) -> None:
+    def _note_end(self, end: StepEnd) -> None:
         self._family.count(parent_is_at_work=True)
         self._family.look()
-        self._finish = StepEnd(self._holding.lost) if self._holding.lost else finish
-        self._finished_at = caller.now()
+        self._end = StepEnd(self._holding.lost) if self._holding.lost else end
+        self._ended_at = caller.now()
         if self._suspended_at < math.inf:
             tree.signal_all([self._family.parent], signal.SIGCONT)
-        if self._finish.failure:
+        if self._end.failure:
             self._stop(_GRACE_SECONDS)
         if self._holding.lost:
             self._say(self._why_lost())
-        if self._family.children and not self._finish.failure:
+        if self._family.children and not self._end.failure:
             self._say(None)
 
     def _keep_within_lease(self) -> None:
         holding, now = self._holding, caller.now()
-        working = [self._family.parent] * (self._finish is None) + self._family.children
+        working = [self._family.parent] * (self._end is None) + self._family.children
         is_cut_off = now >= (holding.deadline or math.inf) - holding.margin_seconds
         if now - self._suspended_at >= _LONGEST_SUSPENSION_SECONDS:
             holding.lost = holding.lost or "no heartbeat reached lockd for an hour"
         if holding.lost and working and self._kill_at == math.inf:
             self._say(self._why_lost())
-            self._finish = self._finish and StepEnd(holding.lost)
+            self._end = self._end and StepEnd(holding.lost)
             # Once the name may have passed on, every moment of grace is a moment of overlap.
             self._stop(0 if holding.gone or is_cut_off else _GRACE_SECONDS)
         if now >= self._kill_at or (is_cut_off and self._kill_at < math.inf):
@@ -106,7 +107,7 @@ class Minder:
         elif self._suspended_at < math.inf:
             self._suspended_at = math.inf
             tree.signal_all(reversed(working), signal.SIGCONT)
-        if working and now - self._finished_at > holding.run.ttl_seconds:
+        if working and now - self._ended_at > holding.run.ttl_seconds:
             holding.leftovers = as_text(", ".join(tree.names(working)))
 
     def _stop(self, grace_seconds: float) -> None:
@@ -114,14 +115,15 @@ class Minder:
             tree.signal_all(self._family.children, signal.SIGTERM)
         self._kill_at = min(self._kill_at, caller.now() + grace_seconds)
 
-    def _succeed(self, finish: StepEnd) -> None:
+    def _succeed(self, end: StepEnd) -> None:
         holding = self._holding
         holding.connections = [
             (client, server, "closed", at) for client, server, _, at in holding.connections
         ]
         result = Result(None, None if holding.is_past_deadline else caller.now())
-        is_last = self._orders.is_whole_run and not (finish.is_unfinished or finish.leaves_run_open)
-        self._end_step((lambda: holding.save(result)) if is_last else None, unfinished=finish.is_unfinished)
+        is_last = self._orders.is_whole_run and not (end.is_unfinished or end.leaves_run_open)
+        on_trouble = (lambda: holding.save(result)) if is_last else None
+        self._end_step(holding.connections, on_trouble, unfinished=end.is_unfinished)
         trouble = None
         try:
             if is_last:
@@ -149,7 +151,7 @@ class Minder:
         if is_ending:
             self._transport.run(holding.end_patiently(Result(failure, is_watched=True)))
         else:
-            self._end_step(failed=True)
+            self._end_step(holding.connections, failed=True)
 
     def _fail_run_if_alone(self, failure: str) -> bool:
         """Only a run that is settling has its sessions ended by lockd."""
@@ -166,8 +168,9 @@ class Minder:
                 return bool(self._transport.call("Fail", owner | fields).message.changed)
         return False
 
-    def _end_step(self, on_trouble: Callable[[], object] | None = None, **how: bool) -> None:
-        seen = self._holding.connections if hasattr(self, "_holding") else ()
+    def _end_step(
+        self, seen: Sequence[Sighting], on_trouble: Callable[[], object] | None = None, **how: bool
+    ) -> None:
         request = self._request(**how, connections=reported(seen, caller.now()))
         with suppress(LockdError):
             self._transport.call(

@@ -14,6 +14,7 @@ import os
 import threading
 from collections import Counter
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -86,22 +87,19 @@ class NodeListener:
         self._folder, self._context = folder, context
         self._flags = context["flags"]
         self._lock = threading.Lock()
-        self._known_graph: Graph | None = None
 
     def __call__(self, event: Any) -> None:
         if handle := getattr(self, f"on_{event.info.name}", None):
             with self._lock:
                 handle(event.data)
 
-    @property
+    @cached_property
     def _graph(self) -> Graph:
         # dbt parses the project after it has loaded its plug-ins.
-        if self._known_graph is None:
-            stores_failures = bool(
-                getattr(self._flags, "STORE_FAILURES", False) or os.environ.get("LOCKCTL_DBT_STORES_FAILURES")
-            )
-            self._known_graph = Graph(self._context["manifest"], self._deferred_nodes(), stores_failures)
-        return self._known_graph
+        stores_failures = bool(
+            getattr(self._flags, "STORE_FAILURES", False) or os.environ.get("LOCKCTL_DBT_STORES_FAILURES")
+        )
+        return Graph(self._context["manifest"], self._deferred_nodes(), stores_failures)
 
     def _deferred_nodes(self) -> dict[str, Any]:
         if not (self._flags.DEFER and (state := self._flags.DEFER_STATE or self._flags.STATE)):
@@ -110,7 +108,7 @@ class NodeListener:
         return dict(json.loads(manifest.read_bytes())["nodes"])
 
 
-class Planner(NodeListener):
+class Lister(NodeListener):
     """Under `dbt ls`: saves the relations that the selection touches."""
 
     def __init__(self, folder: Path, context: dict[str, Any], kinds: list[str]) -> None:
@@ -135,18 +133,18 @@ class Planner(NodeListener):
             if node_id.partition(".")[0] in self._kinds:
                 written |= self._graph.written(node_id)
                 read |= self._graph.read(node_id, seen)
-        plan = {"written": sorted(written), "read": sorted(read - written)}
-        (self._folder / "plan.json").write_text(json.dumps(plan))
+        touched = {"written": sorted(written), "read": sorted(read - written)}
+        (self._folder / "touched.json").write_text(json.dumps(touched))
 
 
-class PlanGuard(NodeListener):
-    """Fails a node that has outgrown the plan, before it sends any statement."""
+class ClaimGuard(NodeListener):
+    """Fails a node that has outgrown the claims, before it sends any statement."""
 
     def __init__(self, folder: Path, context: dict[str, Any]) -> None:
         super().__init__(folder, context)
-        plan = json.loads((folder / "plan.json").read_text())
-        self._writable = set(map(tuple, plan["written"]))
-        self._readable = self._writable | set(map(tuple, plan["read"]))
+        touched = json.loads((folder / "touched.json").read_text())
+        self._writable = set(map(tuple, touched["written"]))
+        self._readable = self._writable | set(map(tuple, touched["read"]))
         self._cleared: set[str] = set()
 
     def on_NodeCompiling(self, data: Any) -> None:
@@ -221,12 +219,12 @@ class Recorder(NodeListener):
 class Lockctl(dbtPlugin):  # type: ignore[misc]
     def initialize(self) -> None:
         folder, context = Path(os.environ["LOCKCTL_DBT_FOLDER"]), click.get_current_context().obj
-        if kinds := os.environ.get("LOCKCTL_DBT_PLAN_KINDS"):
-            add_callback_to_manager(Planner(folder, context, kinds.split()))
+        if kinds := os.environ.get("LOCKCTL_DBT_LISTED_KINDS"):
+            add_callback_to_manager(Lister(folder, context, kinds.split()))
             return
         add_callback_to_manager(Recorder(folder, context))
         if os.environ.get("LOCKCTL_DBT_GUARD"):
-            add_callback_to_manager(PlanGuard(folder, context))
+            add_callback_to_manager(ClaimGuard(folder, context))
 
 
 plugins = [Lockctl]
