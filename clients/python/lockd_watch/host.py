@@ -20,6 +20,13 @@ def is_at_work(program: psutil.Process) -> bool:
         return False
 
 
+def is_idle_forkserver(child: psutil.Process) -> bool:
+    """multiprocessing keeps that too. Ask only of a direct child, since its forks have its command line."""
+    with suppress(psutil.Error):
+        return "forkserver" in " ".join(child.cmdline()) and not child.children()
+    return False
+
+
 def with_in_environment(text: str) -> list[int]:
     """Return the host's processes that were started with it, wherever in the tree they are now."""
     return [pid for pid in psutil.pids() if text.encode() in _read(pid, "environ")]

@@ -24,14 +24,12 @@ class Children:
         """Return whether one that began inside the block still runs."""
         import psutil
 
-        from lockd_watch.host import is_at_work
+        from lockd_watch.host import is_at_work, is_idle_forkserver
 
         began = psutil.boot_time() + self._since - _TICK_SECONDS if sys.platform == "linux" else 0
         for child in psutil.Process().children():
             with suppress(psutil.NoSuchProcess):
-                # multiprocessing keeps it for as long as the process lives.
-                is_idle_forkserver = "forkserver" in " ".join(child.cmdline()) and not child.children()
-                if child.create_time() >= began and is_at_work(child) and not is_idle_forkserver:
+                if child.create_time() >= began and is_at_work(child) and not is_idle_forkserver(child):
                     return True
         return False
 
