@@ -1,6 +1,5 @@
 """Finding and reading a tool's error logs, in constant memory."""
 
-import codecs
 import glob
 import os
 import re
@@ -156,17 +155,12 @@ class _Text:
 
 def _find_encoding(name: str) -> "Encoding":
     # Here, since most commands read no log, and must not start slower.
-    import webencodings
+    from lockd_proto.encodings import parse_encoding
 
-    if known := webencodings.lookup(name):
-        return known
     try:
-        "a".encode(name.strip())
-    except (LookupError, ValueError):
-        raise InvalidInput(
-            f"{name!r} is not an encoding, such as cp949 or utf-16le. For MS1252 or WE8MSWIN1252, type cp1252"
-        ) from None
-    return webencodings.Encoding(name, codecs.lookup(name.strip()))
+        return parse_encoding(name)
+    except ValueError as error:
+        raise InvalidInput(str(error)) from None
 
 
 def _matches(pattern: str) -> list[Path]:
