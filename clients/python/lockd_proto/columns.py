@@ -1,7 +1,7 @@
 """Tables for a terminal, and what goes in their cells."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -16,6 +16,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         for line in lines
     )
     return "\n".join("  ".join(cells).rstrip() for cells in padded)
+
+
+def table_of(rows: Iterable[Mapping[str, object]]) -> str:
+    """Each row has its cells by their headings. With no rows there is no table."""
+    listed = list(rows)
+    return table(list(listed[0]), (list(row.values()) for row in listed)) if listed else ""
 
 
 def local_time(moment: datetime | None, zone: tzinfo | None = None) -> str | None:

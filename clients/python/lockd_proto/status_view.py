@@ -6,7 +6,7 @@ It takes the client's records, or the messages as `wire.whole` gives them.
 from datetime import datetime, tzinfo
 from typing import Any
 
-from lockd_proto.columns import age, caller_of, length, local_time, table
+from lockd_proto.columns import age, caller_of, length, local_time, table_of
 from lockd_proto.wire import to_json
 
 
@@ -15,26 +15,15 @@ def as_json(found: Any) -> str:
 
 
 def as_text(found: Any, zone: tzinfo | None = None) -> str:
-    parts = [_running(found, zone)] if found.runs else []
-    if not (found.runs or any(rival.run.started_at for rival in found.rivals)):
-        parts.append("Nothing is running.")
-    if found.rivals:
-        parts.append(_rivals(found, zone))
-    if found.waiters:
-        parts.append(_waiters(found))
-    if found.pauses:
-        parts.append(_pauses(found, zone))
-    if found.missed:
-        rows = (
-            (
-                job.name,
-                job.schedule or length(job.expect_every_seconds),
-                local_time(job.last_success_at, zone),
-            )
-            for job in found.missed
-        )
-        parts.append(table(("MISSED", "EXPECTED EVERY", "LAST SUCCESS"), rows))
-    return "\n\n".join(parts)
+    is_idle = not (found.runs or any(rival.run.started_at for rival in found.rivals))
+    parts = [
+        "Nothing is running." if is_idle else table_of(_running(run, found.now, zone) for run in found.runs),
+        table_of(_rival(rival, zone) for rival in found.rivals),
+        table_of(_waiter(waiter, found.now) for waiter in found.waiters),
+        table_of(_pause(pause, zone) for pause in found.pauses),
+        table_of(_missed(job, zone) for job in found.missed),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def checked(name: str, found: Any) -> str:
@@ -48,78 +37,60 @@ def _flat(waiter: Any) -> dict[str, object]:
     return {**vars(waiter.run), "position": waiter.position, "blockers": waiter.blockers}
 
 
-def _running(found: Any, zone: tzinfo | None) -> str:
-    return table(
-        ("RUN", "NAME", "HOLDER", "STARTED", "ELAPSED", "EXPECTED", "LIMIT", "HEARTBEAT", "GUID", "STATE"),
-        (
-            (
-                run.id,
-                run.name,
-                caller_of(run),
-                local_time(run.started_at, zone),
-                age(run.started_at, found.now),
-                length(run.expected_seconds) or "no baseline",
-                length(run.overrun_after_seconds),
-                f"{age(run.heartbeat_at, found.now)} ago",
-                run.guid,
-                _state(run, found.now),
-            )
-            for run in found.runs
-        ),
-    )
+def _running(run: Any, now: datetime, zone: tzinfo | None) -> dict[str, object]:
+    return {
+        "RUN": run.id,
+        "NAME": run.name,
+        "HOLDER": caller_of(run),
+        "STARTED": local_time(run.started_at, zone),
+        "ELAPSED": age(run.started_at, now),
+        "EXPECTED": length(run.expected_seconds) or "no baseline",
+        "LIMIT": length(run.overrun_after_seconds),
+        "HEARTBEAT": f"{age(run.heartbeat_at, now)} ago",
+        "GUID": run.guid,
+        "STATE": _state(run, now),
+    }
 
 
-def _rivals(found: Any, zone: tzinfo | None) -> str:
-    return table(
-        ("RUN", "ANOTHER TEAM'S", "CLAIMS", "BY", "STARTED", "STATE"),
-        (
-            (
-                rival.run.id,
-                rival.run.name,
-                rival.name,
-                f"{rival.run.user}@{rival.run.host}",
-                local_time(rival.run.started_at, zone),
-                "stale" if rival.run.stale else rival.run.state,
-            )
-            for rival in found.rivals
-        ),
-    )
+def _rival(rival: Any, zone: tzinfo | None) -> dict[str, object]:
+    return {
+        "RUN": rival.run.id,
+        "ANOTHER TEAM'S": rival.run.name,
+        "CLAIMS": rival.name,
+        "BY": f"{rival.run.user}@{rival.run.host}",
+        "STARTED": local_time(rival.run.started_at, zone),
+        "STATE": "stale" if rival.run.stale else rival.run.state,
+    }
 
 
-def _waiters(found: Any) -> str:
-    return table(
-        ("RUN", "WAITING", "WAITER", "PLACE", "WAITED", "BEHIND"),
-        (
-            (
-                waiter.run.id,
-                waiter.run.name,
-                caller_of(waiter.run),
-                waiter.position,
-                age(waiter.run.requested_at, found.now),
-                ", ".join(
-                    f"{f'run {blocker.run.id}' if blocker.run else 'a pause'} on {blocker.name}"
-                    for blocker in waiter.blockers
-                ),
-            )
-            for waiter in found.waiters
-        ),
-    )
+def _waiter(waiter: Any, now: datetime) -> dict[str, object]:
+    behind = (f"{f'run {each.run.id}' if each.run else 'a pause'} on {each.name}" for each in waiter.blockers)
+    return {
+        "RUN": waiter.run.id,
+        "WAITING": waiter.run.name,
+        "WAITER": caller_of(waiter.run),
+        "PLACE": waiter.position,
+        "WAITED": age(waiter.run.requested_at, now),
+        "BEHIND": ", ".join(behind),
+    }
 
 
-def _pauses(found: Any, zone: tzinfo | None) -> str:
-    return table(
-        ("PAUSED", "BY", "SINCE", "UNTIL", "REASON"),
-        (
-            (
-                pause.name + " (prefix)" * pause.prefix,
-                pause.paused_by,
-                local_time(pause.paused_at, zone),
-                local_time(pause.until, zone) or "further notice",
-                pause.reason,
-            )
-            for pause in found.pauses
-        ),
-    )
+def _pause(pause: Any, zone: tzinfo | None) -> dict[str, object]:
+    return {
+        "PAUSED": pause.name + " (prefix)" * pause.prefix,
+        "BY": pause.paused_by,
+        "SINCE": local_time(pause.paused_at, zone),
+        "UNTIL": local_time(pause.until, zone) or "further notice",
+        "REASON": pause.reason,
+    }
+
+
+def _missed(job: Any, zone: tzinfo | None) -> dict[str, object]:
+    return {
+        "MISSED": job.name,
+        "EXPECTED EVERY": job.schedule or length(job.expect_every_seconds),
+        "LAST SUCCESS": local_time(job.last_success_at, zone),
+    }
 
 
 def _state(run: Any, now: datetime) -> str:

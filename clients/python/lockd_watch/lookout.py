@@ -132,12 +132,8 @@ class Lookout:
                     self._dismissed.add(inode)
         for inode in fresh:
             own = table.unix.get(inode)
-            if (
-                own
-                and (server := table.unix.get(own.peer))
-                and _may_be_database(server.path)
-                and own.peer not in held
-            ):
+            server = own and table.unix.get(own.peer)
+            if own and server and _may_be_database(server.path) and own.peer not in held:
                 yield UnixConnection(inode, own.peer, server.path)
             # The others have yet to connect, or to be accepted.
             elif (own and (own.peer or own.path)) or sockets.is_datagram(held[inode]):

@@ -1,7 +1,7 @@
 """Verbs for past runs: listing them, showing one, and archiving."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from lockctl.output import print_json, print_table, say
-from lockctl.verbs.tables import print_tables
+from lockctl.output import print_json, say
+from lockctl.verbs.tables import work_table_row
 from lockd_client import Client, Run, RunDetail, StepRecord, read_archive
 from lockd_proto import COUNTS, options
-from lockd_proto.columns import age, caller_of, length, local_time
+from lockd_proto.columns import age, caller_of, length, local_time, table, table_of
 from lockd_proto.names import app_name, fold
 from lockd_proto.option_types import AGE, COUNT, FILE, TIME, CountRange
 from lockd_proto.options import option
@@ -62,7 +62,7 @@ def history(name: str | None, limit: int, archive: Path | None, as_json: bool, *
     if as_json:
         print_json({"runs": runs, "more": more})
         return
-    _print_runs(runs)
+    click.echo(table_of(map(_run_row, runs)) or "No runs.")
     if more:
         say(f"these are the newest {limit}; raise --limit or use --until for more")
 
@@ -126,31 +126,30 @@ def _took(timed: Run | StepRecord) -> str | None:
     return age(timed.started_at, datetime.now(UTC) if timed.status == "R" else timed.ended_at)
 
 
-def _print_runs(runs: Sequence[Run]) -> None:
-    if not runs:
-        click.echo("No runs.")
-        return
-    print_table(
-        ("RUN", "NAME", "STATUS", "STARTED", "TOOK", "BY", "DESCRIPTION"),
-        (
-            (
-                run.id,
-                run.name,
-                run.status,
-                local_time(run.started_at),
-                _took(run),
-                caller_of(run),
-                run.description,
-            )
-            for run in runs
-        ),
-    )
+def _run_row(run: Run) -> dict[str, object]:
+    return {
+        "RUN": run.id,
+        "NAME": run.name,
+        "STATUS": run.status,
+        "STARTED": local_time(run.started_at),
+        "TOOK": _took(run),
+        "BY": caller_of(run),
+        "DESCRIPTION": run.description,
+    }
 
 
-def _print_detail(detail: RunDetail) -> None:
-    run = detail.run
-    _print_runs([run])
-    facts = {
+def _step_row(step: StepRecord) -> dict[str, object]:
+    return {
+        "STEP": step.name,
+        "STATUS": step.status,
+        "TOOK": _took(step),
+        "EXPECTED": length(step.expected_seconds),
+        **{count.upper(): getattr(step, count) for count in COUNTS},
+    }
+
+
+def _facts(run: Run) -> dict[str, object]:
+    return {
         "GUID": run.guid,
         "pid": run.pid,
         "attempt": run.attempt,
@@ -171,31 +170,17 @@ def _print_detail(detail: RunDetail) -> None:
         **{f"param {name}": value for name, value in sorted(run.params.items())},
         **{f"var {name}": value for name, value in sorted(run.vars.items())},
     }
-    click.echo()
-    print_table(("FACT", "VALUE"), (fact for fact in facts.items() if fact[1] is not None))
-    if detail.steps:
-        click.echo()
-        print_table(
-            ("STEP", "STATUS", "TOOK", "EXPECTED", *map(str.upper, COUNTS)),
-            (
-                (
-                    step.name,
-                    step.status,
-                    _took(step),
-                    length(step.expected_seconds),
-                    *(getattr(step, count) for count in COUNTS),
-                )
-                for step in detail.steps
-            ),
-        )
-    if detail.tables:
-        click.echo()
-        print_tables(detail.tables)
-    if detail.events:
-        click.echo()
-        print_table(
-            ("AT", "EVENT", "DESCRIPTION"),
-            ((local_time(each.at), each.kind, each.description) for each in detail.events),
-        )
+
+
+def _print_detail(detail: RunDetail) -> None:
+    events = ((local_time(each.at), each.kind, each.description) for each in detail.events)
+    parts = [
+        table_of([_run_row(detail.run)]),
+        table(("FACT", "VALUE"), (fact for fact in _facts(detail.run).items() if fact[1] is not None)),
+        table_of(map(_step_row, detail.steps)),
+        table_of(map(work_table_row, detail.tables)),
+        table(("AT", "EVENT", "DESCRIPTION"), events) if detail.events else "",
+    ]
+    click.echo("\n\n".join(filter(None, parts)))
     if detail.error_log:
         click.echo(f"\nERROR LOG\n{detail.error_log}", nl=False)

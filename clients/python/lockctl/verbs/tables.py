@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from lockctl.output import print_json, print_table, say
+from lockctl.output import print_json, say
 from lockd_client import Client, WorkTable
 from lockd_proto import options
-from lockd_proto.columns import age
+from lockd_proto.columns import age, table_of
 from lockd_proto.inherited import take_table_owner
 from lockd_proto.names import dialect_name, fold
 from lockd_proto.option_types import PERIOD
@@ -73,7 +73,7 @@ def tables(
         for each in found:
             click.echo(each.drop_sql)
     elif found:
-        print_tables(found)
+        click.echo(table_of(map(work_table_row, found)))
     else:
         click.echo("No orphans." if orphans else "No unreleased work tables.")
 
@@ -90,23 +90,16 @@ def release(table: tuple[str, ...]) -> None:
     say(Client().release_tables(*table))
 
 
-def print_tables(found: Sequence[WorkTable]) -> None:
-    now = datetime.now(UTC)
-    print_table(
-        ("TABLE", "KIND", "DIALECT", "OWNER", "SESSION", "AGE", "STATE"),
-        (
-            (
-                each.name,
-                each.kind,
-                each.dialect,
-                f"{each.job} (GUID {each.guid})" if each.job else each.scope and f"scope {each.scope}",
-                each.session,
-                age(each.allocated_at, now),
-                _state(each),
-            )
-            for each in found
-        ),
-    )
+def work_table_row(table: WorkTable) -> dict[str, object]:
+    return {
+        "TABLE": table.name,
+        "KIND": table.kind,
+        "DIALECT": table.dialect,
+        "OWNER": f"{table.job} (GUID {table.guid})" if table.job else table.scope and f"scope {table.scope}",
+        "SESSION": table.session,
+        "AGE": age(table.allocated_at, datetime.now(UTC)),
+        "STATE": _state(table),
+    }
 
 
 def _matches(wanted: str | None, actual: str) -> bool:
