@@ -1,5 +1,6 @@
 """The entry point of `lockctl`."""
 
+import atexit
 import gc
 import os
 import sys
@@ -8,6 +9,9 @@ _OBJECTS_AT_START = 100_000
 
 
 def main() -> None:
+    exits: list[SystemExit] = []
+    # The first to be registered runs last, once threads have been joined and all else is tidied up.
+    atexit.register(_skip_teardown, exits)
     _set_aside_the_jobs_settings()
     # Start-up makes next to no garbage, and collecting it would add a tenth to the time of a short command.
     gc.set_threshold(_OBJECTS_AT_START)
@@ -19,8 +23,16 @@ def main() -> None:
         os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = implementation
     try:
         lockctl(prog_name="lockctl")
-    finally:
-        gc.freeze()
+    except SystemExit as ending:
+        exits.append(ending)
+        raise
+
+
+def _skip_teardown(exits: list[SystemExit]) -> None:
+    """Freeing every object would add a tenth to the time of a short command."""
+    if exits and isinstance(code := exits[0].code, int):
+        print(end="", flush=True)
+        os._exit(code)
 
 
 def _set_aside_the_jobs_settings() -> None:
