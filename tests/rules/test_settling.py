@@ -191,6 +191,8 @@ def test_another_hosts_loopback_is_not_the_runs(story):
         (link("closed") + link(client=""), [5], Owner.UNSURE),
         (link("closed") + link("unknown", client=""), [5], Owner.UNSURE),
         (link(client=""), [5], Owner.UNSURE),
+        (link(client=":49999"), [5], Owner.UNSURE),
+        (link(client=":50000"), [5], Owner.RUN),
         (link(client="", server="/run/postgresql/.s.PGSQL.5432"), [5], Owner.RUN),
     ],
 )

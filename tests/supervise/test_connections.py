@@ -45,7 +45,10 @@ def test_a_connection_younger_than_the_last_look_is_waited_for(lockctl, client, 
     with database.accept()[0] as session:
         session.send(b"!")
         assert "to hang up" in job.stderr.readline()
-        assert last_run(client, name).settling
+        run = last_run(client, name)
+        assert run.settling
+        if database.family == socket.AF_INET:
+            assert run.connections[0].client.endswith(f":{session.getpeername()[1]}")
     finish(job, 1)
     assert client.check(name)
 

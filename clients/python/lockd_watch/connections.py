@@ -79,8 +79,8 @@ class TcpConnection(Connection):
     def __init__(self, inode: int, ends: tuple[Address, Address], held_at: float) -> None:
         super().__init__("{}:{}".format(*ends[1]))
         self.inode, self.ends = inode, ends
-        # An orphan may be another program's, which lockd must not end.
-        self.client = "{}:{}".format(*ends[0]) if inode else ""
+        # An orphan may be another program's. With no address, it is not enough for lockd to end a session.
+        self.client = f"{ends[0][0] if inode else ''}:{ends[0][1]}"
         self._held_at = held_at
         self._copy: socket.socket | None = None
         self._is_abandoned = self._is_unanswered = self._is_peer_silent = False

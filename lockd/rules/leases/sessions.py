@@ -94,8 +94,11 @@ class Inquiry:
         if session.work_age < self._since(settlement.began_at):
             return Owner.UNSURE
         unclosed = [each for each in self.run.connections if each.state is not ConnectionState.CLOSED]
-        orphans = sum(map(_is_orphan, unclosed))
-        live = len(unclosed) - orphans
+        orphans = list(filter(_is_orphan, unclosed))
+        if session.client_port in {split_address(each.client)[1] for each in orphans} - {None}:
+            # Its own client has gone, so no pooler stands in between.
+            return Owner.RUN
+        live = len(unclosed) - len(orphans)
         named = sum(each.is_busy and self.run.app_name in each.app_names for each in self.survey.sessions)
         # A holder finds orphans only once the job has ended, so it has reported all that it will.
         if settlement.holder is Holder.WATCHING or orphans:
@@ -156,7 +159,7 @@ def split_address(address: str) -> tuple[str, int | None]:
 
 def _is_orphan(connection: Connection) -> bool:
     """Its holder saw only the TCP socket that it left behind, so it may be another program's."""
-    return not connection.client and split_address(connection.server)[1] is not None
+    return not split_address(connection.client)[0] and split_address(connection.server)[1] is not None
 
 
 def _has_port_of(connection: Connection, session: Session) -> bool:
