@@ -46,3 +46,8 @@ def test_a_huge_log_takes_little_memory(tmp_path, log_format, expected):
     tracemalloc.stop()
     assert (rejects.errors, len(rejects.excerpt)) == (expected, 72 * 1024)
     assert peak < 3_000_000
+
+
+def test_how_to_read_a_log_is_refused_without_one(client, name):
+    with client.lease(name) as lease, pytest.raises(InvalidInput, match="log_format needs error_log"):
+        lease.report(rows=1, log_format="csv")

@@ -13,6 +13,8 @@ from lockd_client.records import Run
 
 log = logging.getLogger("lockd_client")
 
+_ABOUT_LOGS = ("log_format", "log_encoding", "log_optional")
+
 
 class Owner(NamedTuple):
     """A run, by the fields that find it. For a work table, a scope will do."""
@@ -71,6 +73,8 @@ def report(owner: Owner, *, step: str | None = None, **counts: Unpack[Counts]) -
     """Add counts to the run, and to a step if one is named."""
     require_known(counts, Counts.__optional_keys__)
     fields: dict[str, Any] = {**counts, "step": owner.step if step is None else step}
+    if "error_log" not in counts and (stray := next(filter(counts.get, _ABOUT_LOGS), None)):
+        raise InvalidInput(f"{stray} needs error_log")
     paths = fields.pop("error_log", None)
     logs = error_log.Logs.given(
         () if paths is None else paths,
