@@ -89,7 +89,7 @@ async def serve(options: Options, server_log: Log) -> None:
         engine.receivers = frozenset(each.name for each in options.alert if each.name)
         engine.on_own_event(server_log.note_events)
         parts.push_async_callback(engine.stop)
-        sinks = _sinks(engine, database, options, options.public_url or _reachable(http_server.url))
+        consumers = _consumers(engine, database, options, options.public_url or _reachable(http_server.url))
         feeds = await parts.enter_async_context(AsyncExitStack())
         api = Api(engine, gate)
         await http_server.start(api, pages.routes(api, GrpcEndpoint(grpc_server.address, tls is not None)))
@@ -100,7 +100,7 @@ async def serve(options: Options, server_log: Log) -> None:
         if not await _await_database(database, engine, stop):
             return
         engine.start()
-        await runner.start_all(engine, database, sinks, feeds)
+        await runner.start_all(engine, database, consumers, feeds)
         parts.callback(asyncio.create_task(shortages.keep_watch(engine, http_server.shed_connections)).cancel)
         engine.starting = None
 
@@ -159,29 +159,29 @@ def _reachable(url: str) -> str:
     return url
 
 
-def _sinks(engine: Engine, database: Database, options: Options, dashboard: str) -> list[Consumer]:
+def _consumers(engine: Engine, database: Database, options: Options, dashboard: str) -> list[Consumer]:
     # These libraries are large, so a server that does not use them does not load them.
-    sinks: list[Consumer] = []
+    consumers: list[Consumer] = []
     if options.alert:
         from lockd.workers.alerts import Alerts
 
-        sinks += [
+        consumers += [
             Alerts(database, each, options.alert, options.alert_on, dashboard) for each in options.alert
         ]
     if options.redis:
         from lockd.workers import redis_view, wakeups
 
         client = redis_view.connect(options.redis)
-        sinks.append(redis_view.RedisView(engine.submit_from_thread, database, client))
+        consumers.append(redis_view.RedisView(engine.submit_from_thread, database, client))
         if database.is_shared:
             wakeups.Wakeups(engine, client).start()
     if options.status_db:
         where = (options.status_db, options.status_db_schema)
-        sinks.append(Mirror(database, *where, options.status_db_timezone, options.status_db_ids_below))
+        consumers.append(Mirror(database, *where, options.status_db_timezone, options.status_db_ids_below))
     for prefix in dict.fromkeys(each.prefix for each in options.warehouse):
         urls = dict.fromkeys(each.url for each in options.warehouse if each.prefix == prefix)
-        sinks.append(Settler(engine, database, prefix, list(map(Warehouse, urls))))
-    return sinks
+        consumers.append(Settler(engine, database, prefix, list(map(Warehouse, urls))))
+    return consumers
 
 
 def _what_to_type(address: Address) -> str:

@@ -12,7 +12,6 @@ OTHER_NAMES = 5000
 # All together, so that a run of many names still fits in a reply.
 OTHER_NAMES_CHARACTERS = 1000 * NAME_CHARACTERS
 PAGE_SIZE = 1000
-OPEN_STEPS = 256
 COUNT = 2**53 - 1
 ERROR_LOG_BYTES = 64 * 1024
 SHORT_ERROR_LOG_BYTES = 4 * 1024

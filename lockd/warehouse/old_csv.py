@@ -1,6 +1,5 @@
 """A site's status table, as a spreadsheet, SQL Developer or SQL*Plus saved it."""
 
-import codecs
 import csv
 import re
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from lockd.rules.errors import Invalid
 from lockd.rules.text import notes
 from lockd.warehouse import old_columns, status_table
 from lockd.warehouse.old_columns import Record, Source
+from lockd_proto.encodings import parse_encoding
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
@@ -66,13 +66,11 @@ def source(path: Path, encoding: str | None, given: Mapping[str, str]) -> Source
 
 def _codec(path: Path, label: str) -> str:
     try:
-        unmarked = webencodings.lookup(label) or webencodings.Encoding(label, codecs.lookup(label))
+        unmarked = parse_encoding(label)
         with path.open("rb") as file:
             head = file.read(16)
-    except LookupError:
-        raise Invalid(
-            f"--encoding {label!r} is not an encoding, such as cp949. For MS1252 or WE8MSWIN1252, type cp1252"
-        ) from None
+    except ValueError as error:
+        raise Invalid(f"--encoding {error}") from None
     except OSError as error:
         raise Invalid(f"cannot read {path}: {error.strerror}") from None
     for mark, what in _NOT_TEXT.items():

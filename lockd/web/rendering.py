@@ -6,11 +6,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lockd.rules.jobs.setting_values import is_web_address
 from lockd.rules.leases.force_release import can_be_told_to_stop
-from lockd.rules.loads.steps import COUNTS
 from lockd.rules.state.settlement import servers
 from lockd.rules.text import wording
 from lockd.web import charts, times
 from lockd.web.drop_scripts import drop_scripts
+from lockd_proto import COUNTS
 
 
 def link(path: str, **query: object) -> str:

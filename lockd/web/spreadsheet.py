@@ -6,10 +6,10 @@ import io
 import re
 from collections.abc import Iterable
 
-from lockd.rules.loads.steps import COUNTS
 from lockd.rules.state.model import Run
 from lockd.store.rows import params_text
 from lockd.web.times import Times
+from lockd_proto import COUNTS
 
 _FIELDS = ("id", "name", "status", "outcome", "description", "guid", "attempt", "user", "host", "key_label")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.

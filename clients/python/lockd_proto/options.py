@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from lockd_proto import COUNTS as COUNTS
 from lockd_proto import exits
 from lockd_proto.option_types import (
     COUNT,

@@ -12,11 +12,10 @@ from lockd.api import status_report
 from lockd.api.methods import CallFailed
 from lockd.api.script.exchange import EXIT_OF_ERROR, Exchange, ScriptReply
 from lockd.rules import bounds
-from lockd_proto import exits, status_view, step_view, wire
+from lockd_proto import COUNTS, exits, status_view, step_view, wire
 from lockd_proto.inherited import Given, or_variable, require_run, take_table_owner
 from lockd_proto.names import app_name
 from lockd_proto.option_types import parse_time
-from lockd_proto.options import COUNTS
 
 _POLL_SECONDS = 15
 # Brief, because sh acts on a signal only when curl has returned, and must then leave the queue.

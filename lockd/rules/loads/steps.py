@@ -15,11 +15,11 @@ from lockd.rules.loads.work_command import WorkCommand
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Letter, OpenStep, Run
 from lockd.rules.state.records import Baseline, LogPiece, Step
-from lockd.rules.state.settlement import ConnectionState
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import identifiers, notes
-from lockd_proto import COUNTS as COUNTS
+from lockd_proto import COUNTS
+from lockd_proto.step_waits import MOST_OPEN_STEPS, why_step_waits
 
 
 class Progress(NamedTuple):
@@ -87,22 +87,15 @@ class _StepCommand(WorkCommand[Progress]):
 
 @dataclass(kw_only=True)
 class StartStep(_StepCommand):
-    def _why_wait(self, run: Run) -> str | None:
-        if len(self._others(run)) < len(run.open_steps):
-            return "an earlier try of it may still be at work"
-        if any(each.state is ConnectionState.UNKNOWN for each in run.connections):
-            return "a statement of an earlier step may still be running"
-        return "too many steps are open" if len(run.open_steps) >= bounds.OPEN_STEPS else run.stop_reason
-
     def _change(self, tx: Transaction, run: Run) -> Run:
         assert self.step and self.step_key
-        if self.holder and (reason := self._why_wait(run)):
+        others = self._others(run)
+        if self.holder and (reason := why_step_waits(run, is_open=len(others) < len(run.open_steps))):
             raise QueueFull(f"step {self.step} of run {run.id} must wait: {reason}")
         if not self.holder and self._is_anothers(tx, run):
             return run
-        others = self._others(run)
-        if len(others) >= bounds.OPEN_STEPS:
-            raise Invalid(f"the run is at its limit of {bounds.OPEN_STEPS} steps at a time")
+        if len(others) >= MOST_OPEN_STEPS:
+            raise Invalid(f"the run is at its limit of {MOST_OPEN_STEPS} steps at a time")
         expected, threshold = overruns.expectation(
             tx.get(Baseline, self.baseline_key), tx.overrun_floor_seconds
         )
