@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -9,11 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from lockd.store.database import Database, parse_url
 from tests.harness import mariadb as mariadb_harness
 from tests.harness import postgres as postgres_harness
+from tests.harness.forked import ForkedLockd
 from tests.harness.proxy import Proxy
 from tests.harness.receivers import Redis, Webhook
-from tests.harness.server import Server
+from tests.harness.server import ForkedServer, environment
 from tests.harness.shell import Shell
 
 # Otherwise each of the thousand programs that the tests start would compile itself.
@@ -29,6 +32,13 @@ def pytest_collection_modifyitems(items):
         is_twin = "postgresql" in item.name.partition("[")[2]
         if is_twin and item.path.name not in ("test_leases.py", "test_waiting.py", "test_store.py"):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Otherwise the collector would walk every module and test over and over."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def require(found, package):
@@ -79,6 +89,20 @@ def new_database(request, tmp_path_factory):
     return create
 
 
+@pytest.fixture(scope="session")
+def new_migrated_file(new_database):
+    """Make a SQLite database that has its tables. Migrating would cost a story more than all its steps."""
+    original = parse_url(new_database("sqlite"))
+    Database.open(original).close()
+
+    def copy():
+        url = new_database("sqlite")
+        shutil.copy(original.database, parse_url(url).database)
+        return url
+
+    return copy
+
+
 @pytest.fixture(params=BACKENDS)
 def db(request, new_database):
     """An empty database of each kind."""
@@ -91,7 +115,7 @@ def shared_server(new_database, tmp_path_factory):
 
     def get(backend):
         if backend not in servers:
-            servers[backend] = Server(tmp_path_factory.mktemp("server"), new_database(backend)).start()
+            servers[backend] = ForkedServer(tmp_path_factory.mktemp("server"), new_database(backend)).start()
         return servers[backend]
 
     yield get
@@ -110,13 +134,31 @@ def start_server(tmp_path):
     """Start a server that the test may kill."""
     servers = []
 
-    def start(db=None, *options, **settings):
-        servers.append(Server(tmp_path, db or f"sqlite:///{tmp_path}/lockd.db", *options, **settings))
+    def start(db=None, *options, kind=ForkedServer, **settings):
+        servers.append(kind(tmp_path, db or f"sqlite:///{tmp_path}/lockd.db", *options, **settings))
         return servers[-1].start()
 
     yield start
     for server in servers:
         server.kill()
+
+
+@pytest.fixture
+def lockd(tmp_path, tmp_path_factory):
+    """Run a `lockd` command to its end."""
+
+    def run(*arguments, exits=0, env=None):
+        logs = tmp_path_factory.mktemp("said")
+        process = ForkedLockd(arguments, environment(**env or {}), logs / "out", logs / "err", tmp_path)
+        try:
+            code = process.wait(90)
+        finally:
+            process.kill()
+        stdout, stderr = (logs / "out").read_text(), (logs / "err").read_text()
+        assert code == exits, f"exit {code}, not {exits}:\n{stdout}{stderr}"
+        return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+    return run
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ def channel(server):
 
 
 def test_health_and_reflection(channel):
-    health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=wire.SERVICE))
-    assert health.status == health.SERVING
+    health, request = health_pb2_grpc.HealthStub(channel), health_pb2.HealthCheckRequest(service=wire.SERVICE)
+    # It is brought up to date at each tick, so a server that has just started is not serving yet.
+    until(lambda: health.Check(request).status == health_pb2.HealthCheckResponse.SERVING)
     reflected = ProtoReflectionDescriptorDatabase(channel)
     assert wire.SERVICE in reflected.get_services()
     assert reflected.FindFileContainingSymbol(wire.SERVICE).package == "lockd.v1"
@@ -41,11 +42,10 @@ def test_every_rpc_has_a_method():
     assert METHODS.keys() == wire.REQUESTS.keys()
 
 
-def test_a_second_server_on_the_port_or_the_file_refuses_to_start(shell, server, tmp_path):
-    lockd = shell("lockd", "serve")
-    assert "another lockd" in lockd("--db", "other.db", "--grpc", server.address, exits=1).stderr
+def test_a_second_server_on_the_port_or_the_file_refuses_to_start(lockd, server, tmp_path):
+    assert "another lockd" in lockd("serve", "--db", "other.db", "--grpc", server.address, exits=1).stderr
     (tmp_path / "link.db").symlink_to(server.db.removeprefix("sqlite:///"))
-    assert "another lockd" in lockd("--db", "link.db", "--grpc", "127.0.0.1:0", exits=1).stderr
+    assert "another lockd" in lockd("serve", "--db", "link.db", "--grpc", "127.0.0.1:0", exits=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -57,8 +57,8 @@ def test_a_second_server_on_the_port_or_the_file_refuses_to_start(shell, server,
         (["--db", "mysql://127.0.0.1/x"], "SQLite or PostgreSQL"),
     ],
 )
-def test_a_bad_start_says_why(shell, options, complaint):
-    said = shell("lockd", "serve", LOCKD_GRPC="127.0.0.1:0", LOCKD_DB="a.db")(*options, exits=1).stderr
+def test_a_bad_start_says_why(lockd, options, complaint):
+    said = lockd("serve", *options, exits=1, env={"LOCKD_GRPC": "127.0.0.1:0", "LOCKD_DB": "a.db"}).stderr
     assert complaint in said
     assert "hunter2" not in said
     assert "Traceback" not in said
@@ -70,9 +70,9 @@ def test_the_default_file_is_in_the_state_directory(shell, tmp_path):
     until((tmp_path / "state/lockd/lockd.db").exists)
 
 
-def test_a_database_that_cannot_hold_every_name_is_refused(postgres, shell):
+def test_a_database_that_cannot_hold_every_name_is_refused(postgres, lockd):
     latin = postgres.new_database("LATIN1")
-    said = shell("lockd")("serve", "--db", latin, "--grpc", "127.0.0.1:0", exits=1).stderr
+    said = lockd("serve", "--db", latin, "--grpc", "127.0.0.1:0", exits=1).stderr
     assert "its encoding is LATIN1" in said
 
 

@@ -2,6 +2,7 @@ import gzip
 import json
 import resource
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -89,14 +90,14 @@ def old_table(url):
     return url
 
 
-def test_import_beside_a_running_server(db, new_database, start_server, shell, webhook, tmp_path):
+def test_import_beside_a_running_server(db, new_database, start_server, lockd, webhook, tmp_path):
     source = old_table(new_database(db.partition(":")[0]))
     client = start_server(db, "--alert", webhook.url).client()
-    lockd = shell("lockd", "import", "--from", source, "--db", db, "--timezone", "Asia/Seoul")
-    done = lockd()
+    lockd_import = partial(lockd, "import", "--from", source, "--db", db, "--timezone", "Asia/Seoul")
+    done = lockd_import()
     assert "Imported 5 runs" in done.stdout
     assert "JOB_ID 54" in done.stderr and "JOB_ID 55" in done.stderr
-    assert "Imported 1 run " in lockd("--dead-before", "2026-06-01").stdout
+    assert "Imported 1 run " in lockd_import("--dead-before", "2026-06-01").stdout
     runs = list(client.history("NIGHTLY"))
     assert [run.status for run in runs] == list("FAFCCC")
     assert (runs[-1].started_at, runs[-1].params) == (
@@ -106,20 +107,20 @@ def test_import_beside_a_running_server(db, new_database, start_server, shell, w
     assert (runs[-2].description, runs[-2].params) == ("Complete. done", {"PARAMS": "cut off", "A": ""})
 
     assert client.archive(older_than=0, to=tmp_path / "a.gz").runs == 6
-    assert "Imported 0 runs" in lockd("--dead-before", "2026-06-01").stdout
+    assert "Imported 0 runs" in lockd_import("--dead-before", "2026-06-01").stdout
     assert client.acquire("nightly", guid="g").expected_seconds == 1200
     client.fail("nightly", guid="g")
     assert until(webhook.titles) == ["lockd: nightly failed"]
 
 
-def test_import_names_what_it_cannot_read(shell, new_database):
+def test_import_names_what_it_cannot_read(lockd, new_database):
     source = new_database("sqlite")
-    lockd = shell("lockd", "import", "--db", "lockd.db", "--from")
-    assert "no file" in lockd(source, exits=1).stderr
+    lockd_import = partial(lockd, "import", "--db", "lockd.db", "--from")
+    assert "no file" in lockd_import(source, exits=1).stderr
     sql(source, "CREATE TABLE other (id INTEGER)")
-    assert "no table" in lockd(source, exits=1).stderr
-    assert "no driver" in lockd("oracle://127.0.0.1/x", exits=1).stderr
+    assert "no table" in lockd_import(source, exits=1).stderr
+    assert "no driver" in lockd_import("oracle://127.0.0.1/x", exits=1).stderr
     sql(old_table(source), "UPDATE WC_SYSTEM_STATUS_D SET START_TIMESTAMP = '31/02/2026' WHERE JOB_ID = 50")
     sql(source, "UPDATE WC_SYSTEM_STATUS_D SET END_TIMESTAMP = '9999-12-30' WHERE JOB_ID = 53")
-    done = lockd(source, exits=1)
+    done = lockd_import(source, exits=1)
     assert "31/02/2026" in done.stderr and "future" in done.stderr and "Imported 3 runs" in done.stdout

@@ -8,6 +8,7 @@ from sqlalchemy import NullPool, create_engine, text
 
 from lockd.store.database import parse_url
 from lockd_client import Client
+from tests.harness.forked import ForkedLockd
 from tests.harness.waiting import free_port, until
 
 BIN = Path(sys.executable).parent
@@ -37,10 +38,14 @@ class Server:
 
     def launch(self):
         ports = ["--grpc", self.address, "--http", self.url.partition("://")[2]]
-        command = [BIN / "lockd", "serve", "--db", self.db, *ports, *self.options]
-        with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(**self.env))
+        self.process = self._spawn(["serve", "--db", self.db, *ports, *self.options])
         return self
+
+    def _spawn(self, arguments):
+        with self.log_file.open("w") as log:
+            return subprocess.Popen(
+                [BIN / "lockd", *arguments], stdout=log, stderr=log, env=environment(**self.env)
+            )
 
     def await_ready(self):
         def listening():
@@ -69,3 +74,13 @@ class Server:
 
     def sql(self, statement, **values):
         return sql(self.db, statement, **values)
+
+
+class ForkedServer(Server):
+    """One that starts in a fifth of the time, for tests that are not about how it starts or its memory."""
+
+    def _spawn(self, arguments):
+        # Its variables may be meant for the interpreter.
+        if self.env:
+            return super()._spawn(arguments)
+        return ForkedLockd(arguments, environment(), self.log_file, self.log_file)

@@ -14,10 +14,12 @@ _PORTS = itertools.cycle(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 def until(condition, seconds=60, what=None):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what or condition}"
+        # Asking can cost more than what is awaited, so a long wait asks less often.
+        time.sleep(min(0.02 + waited / 10, 0.1))
     return value
 
 

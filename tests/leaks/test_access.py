@@ -1,5 +1,6 @@
 import json
 import socket
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
@@ -9,7 +10,7 @@ from lockd.api import keys
 from lockd_client import Client, LockdError, NotPermitted, Unavailable
 from lockd_proto import wire
 from tests.harness.http import fetch
-from tests.harness.server import Server
+from tests.harness.server import ForkedServer
 from tests.harness.waiting import until
 
 ROLES = ["nobody", "stranger", "reader", "runner", "admin"]
@@ -41,7 +42,9 @@ def guarded(request, new_database, tmp_path_factory, certificate):
     }
     secrets |= {"nobody": None, "stranger": "lockd_unknown"}
     tls = ("--tls-cert", certificate.cert, "--tls-key", certificate.key)
-    server = Server(folder, new_database(getattr(request, "param", "sqlite")), "--keys", file, *tls).start()
+    server = ForkedServer(
+        folder, new_database(getattr(request, "param", "sqlite")), "--keys", file, *tls
+    ).start()
     clients = {
         who: server.client(api_key=secret, ca_file=certificate.cert) for who, secret in secrets.items()
     }
@@ -162,20 +165,20 @@ def test_a_runner_touches_only_runs_of_its_own_label(guarded, name):
     )
 
 
-def test_keys_come_and_go_without_a_restart(guarded, shell, tmp_path, name):
-    lockd = shell("lockd", "keys", LOCKD_KEYS=str(guarded.file))
-    secret = lockd("add", "cron", "--role", "runner").stdout.strip()
+def test_keys_come_and_go_without_a_restart(guarded, lockd, shell, tmp_path, name):
+    lockd_keys = partial(lockd, "keys", env={"LOCKD_KEYS": str(guarded.file)})
+    secret = lockd_keys("add", "cron", "--role", "runner").stdout.strip()
     (tmp_path / "key").write_text(f"\ufeff{secret}\r\n")
     lockctl = shell("lockctl", LOCKD_ADDR=guarded.server.address, LOCKD_CA_FILE=guarded.ca_file)
     lockctl("run", name, "--", "true", exits=77)
     lockctl("run", name, "--", "true", env={"LOCKD_API_KEY_FILE": "key"})
-    assert "cron" in lockd("list").stdout
+    assert "cron" in lockd_keys("list").stdout
 
     stored, client = guarded.file.read_text(), guarded.server.client(api_key=secret, ca_file=guarded.ca_file)
     guarded.file.write_text(stored + "oops\n")
     until(lambda: client.check(name) and "is not a key" in guarded.server.log())
     guarded.file.write_text(stored)
-    lockd("remove", "cron")
+    lockd_keys("remove", "cron")
     guarded.cron = client
     until(lambda: not by_session(guarded, "Status", "cron", {}))
     assert secret not in stored + guarded.server.log()
@@ -207,6 +210,6 @@ def test_a_malformed_request_does_not_put_its_key_in_the_log(start_server):
         (["--keys", "k"], "--tls-cert"),
     ],
 )
-def test_beyond_loopback_needs_keys_and_tls(shell, port, options, complaint):
-    lockd = shell("lockd", "serve", LOCKD_GRPC="127.0.0.1:0", LOCKD_DB="a.db")
-    assert complaint in lockd(port, "0.0.0.0:0", *options, exits=1).stderr
+def test_beyond_loopback_needs_keys_and_tls(lockd, port, options, complaint):
+    env = {"LOCKD_GRPC": "127.0.0.1:0", "LOCKD_DB": "a.db"}
+    assert complaint in lockd("serve", port, "0.0.0.0:0", *options, exits=1, env=env).stderr

@@ -5,7 +5,7 @@ import pytest
 from lockd.api import keys
 from lockd_client import Busy, InvalidInput, NotPermitted
 from tests.harness.http import fetch
-from tests.harness.server import Server
+from tests.harness.server import ForkedServer
 from tests.harness.waiting import until
 
 
@@ -14,7 +14,7 @@ def teams(request, new_database, tmp_path_factory):
     file = tmp_path_factory.mktemp("teams") / "keys.jsonl"
     secrets = {team: keys.add(file, team, "admin", [f"{team}/", "table/"]) for team in ("dw", "hr", "art")}
     secrets["root"] = keys.add(file, "root", "admin", [])
-    server = Server(file.parent, new_database(request.param), "--keys", file).start()
+    server = ForkedServer(file.parent, new_database(request.param), "--keys", file).start()
     clients = {who: server.client(api_key=secret) for who, secret in secrets.items()}
     yield SimpleNamespace(server=server, file=file, secrets=secrets, **clients)
     server.kill()

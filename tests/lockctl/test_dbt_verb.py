@@ -111,9 +111,9 @@ def test_a_script_that_ignores_pythonpath_still_finds_the_plug_in(lockctl, name,
     lockctl("dbt", name, "--dbt", script, "--", "run")
 
 
-def test_dbt_does_not_run_with_a_key_that_is_refused(shell, start_server, tmp_path):
+def test_dbt_does_not_run_with_a_key_that_is_refused(lockd, shell, start_server, tmp_path):
     keys = tmp_path / "keys"
-    shell("lockd")("keys", "add", "etl", "--role", "runner", "--keys", keys)
+    lockd("keys", "add", "etl", "--role", "runner", "--keys", keys)
     lockctl = shell("lockctl", LOCKD_ADDR=start_server(None, "--keys", keys).address, LOCKD_API_KEY="wrong")
     lockctl("dbt", "dbt/prod", "--dbt", "touch", "--", "ran", exits=77)
     assert not (tmp_path / "ran").exists()

@@ -89,13 +89,13 @@ def test_what_would_be_lost_is_refused(either, client, name):
     assert other_names("table/{{ pick(a, b) }}") == ["table/{{ pick(a, b) }}"]
 
 
-def test_an_ambiguous_age_moves_nothing(lockctl, shell):
+def test_an_ambiguous_age_moves_nothing(lockctl, lockd):
     for age in ("6M", "365"):
         assert "ambiguous" in lockctl("archive", "--older-than", age, "--to", "a.gz", exits=2).stderr
     assert "ambiguous" in lockctl("history", "--since", "2026", exits=2).stderr
     (lockctl.folder / "old.db").touch()
-    importing = shell("lockd", "import", "--from", "sqlite:///old.db", "--db", "new.db", "--timezone", "utc")
-    assert "minutes or months" in importing("--dead-before", "1M", exits=2).stderr
+    importing = ("import", "--from", "sqlite:///old.db", "--db", "new.db", "--timezone", "utc")
+    assert "minutes or months" in lockd(*importing, "--dead-before", "1M", exits=2).stderr
 
 
 def test_busy_exit_is_only_for_a_busy_name(either, client, name):

@@ -33,8 +33,8 @@ MOST_LINES = 60_000
 
 
 @pytest.fixture
-def service(new_database):
-    with closing(Database.open(parse_url(new_database("sqlite")))) as database:
+def service(new_migrated_file):
+    with closing(Database.open(parse_url(new_migrated_file()))) as database:
         yield Service(database)
 
 

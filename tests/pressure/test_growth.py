@@ -244,10 +244,10 @@ def costs(url, crowd, count):
         *(many_names_in_a_run, many_shared_readers, many_steps, many_leases),
     ],
 )
-def test_ten_times_as_much_elsewhere_adds_no_work(new_database, monkeypatch, crowd):
+def test_ten_times_as_much_elsewhere_adds_no_work(new_migrated_file, monkeypatch, crowd):
     # Otherwise a slow moment would add a statement.
     monkeypatch.setattr("lockd.store.write.writer._LONGEST_GAP_SECONDS", 3600)
-    usual, tenfold = (costs(new_database("sqlite"), crowd, count) for count in (100, 1000))
+    usual, tenfold = (costs(new_migrated_file(), crowd, count) for count in (100, 1000))
     grown = {
         what: (usual[what], cost)
         for what, cost in tenfold.items()

@@ -97,7 +97,7 @@ def test_a_soft_limit_on_files_does_not_limit_the_waiters(start_server):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
     try:
-        server = start_server()
+        server = start_server(kind=Server)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
         server.client().acquire("a", guid="g")
         with ExitStack() as links:

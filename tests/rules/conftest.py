@@ -60,6 +60,6 @@ class Story:
 
 
 @pytest.fixture
-def story(tmp_path):
-    with closing(Database.open(parse_url(str(tmp_path / "lockd.db")))) as database:
+def story(new_migrated_file):
+    with closing(Database.open(parse_url(new_migrated_file()))) as database:
         yield Story(database)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from lockd.api import keys
-from tests.harness.server import Server
+from tests.harness.server import ForkedServer
 
 
 @pytest.fixture(scope="package")
@@ -12,7 +12,7 @@ def guarded(tmp_path_factory):
     file = folder / "keys.jsonl"
     secrets = {role: keys.add(file, role, role, []) for role in ("reader", "runner", "admin")}
     secrets["hr"] = keys.add(file, "hr", "admin", ["hr/"])
-    server = Server(folder, f"sqlite:///{folder}/lockd.db", "--keys", file).start()
+    server = ForkedServer(folder, f"sqlite:///{folder}/lockd.db", "--keys", file).start()
     cookies = {who: f"lockd_key={secret}" for who, secret in secrets.items()}
     client = server.client(api_key=secrets["admin"])
     yield SimpleNamespace(server=server, secrets=secrets, client=client, **cookies)

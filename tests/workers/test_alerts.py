@@ -119,8 +119,8 @@ def test_a_frozen_receiver_delays_nothing_else(start_server, webhook):
         assert server.terminate() == 0
 
 
-def test_a_bad_receiver_is_refused_at_the_start(shell):
-    said = shell("lockd")(
+def test_a_bad_receiver_is_refused_at_the_start(lockd):
+    said = lockd(
         "serve", "--db", "a.db", "--grpc", "127.0.0.1:0", "--alert", "nosuch://hunter2", exits=1
     ).stderr
     assert "nosuch://" in said and "hunter2" not in said

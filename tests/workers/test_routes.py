@@ -146,5 +146,5 @@ def test_a_bad_receiver_is_refused_without_its_secret(typed):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_a_public_url_must_be_one(shell):
-    assert "https://" in shell("lockd")("serve", "--public-url", "lockd.example.com", exits=2).stderr
+def test_a_public_url_must_be_one(lockd):
+    assert "https://" in lockd("serve", "--public-url", "lockd.example.com", exits=2).stderr
