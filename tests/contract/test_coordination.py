@@ -145,7 +145,8 @@ def test_limits(client, name):
 
 
 @pytest.mark.parametrize("limit", [1, 3])
-def test_one_cron_line_on_three_hosts_works_once(lockctl, client, name, limit):
+def test_one_cron_line_on_three_hosts_works_once(lockctl, server, name, limit):
+    client = server.client()
     lockctl("job", "set", name, "--limit", limit)
     lockctl("run", name, "--once", "2026-12-31", "--", "false", exits=1)
     lockctl("check", name, "--succeeded", "2026-12-31", exits=1)

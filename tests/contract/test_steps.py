@@ -8,7 +8,7 @@ def last(client, name):
     return client.run(next(client.history(name)).id)
 
 
-def test_steps_and_counts_inside_a_run_need_no_arguments(lockctl, client, name):
+def test_steps_and_counts_inside_a_run_need_no_arguments(lockctl, server, name):
     script = """
         lockctl step extract -- sh -c 'lockctl report --rows 10; lockctl report --rows 5 --errors 2'
         lockctl step load -- sh -c 'exit 4'; echo $?
@@ -16,7 +16,7 @@ def test_steps_and_counts_inside_a_run_need_no_arguments(lockctl, client, name):
         lockctl table W_SALES_F --session 1 >/dev/null
     """
     assert lockctl("run", name, "--", "sh", "-c", script).stdout == "4\n"
-    detail = last(client, name)
+    detail = last(server.client(), name)
     assert (detail.run.description, detail.run.rows, detail.run.inserted) == (
         "Complete with 3 errors",
         15,
@@ -74,10 +74,10 @@ def test_a_retried_report_counts_once(client, name):
         ),
     ],
 )
-def test_a_wrapped_commands_error_log(lockctl, client, name, script, options, code, description):
+def test_a_wrapped_commands_error_log(lockctl, server, name, script, options, code, description):
     (lockctl.folder / "log").write_text("yesterday's reject\n")
     lockctl("run", name, "--error-log", "log", *options, "--", "sh", "-c", script, exits=code)
-    assert last(client, name).run.description == description
+    assert last(server.client(), name).run.description == description
 
 
 def test_a_plan_can_branch_on_too_many_errors(lockctl, client, name):
