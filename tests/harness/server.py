@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import NullPool, create_engine, text
 
+from lockd.rules import bounds
 from lockd.store.database import parse_url
 from lockd_client import Client
 from tests.harness.forked import ForkedLockd
@@ -17,6 +18,15 @@ BIN = Path(sys.executable).parent
 def environment(**extra):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("LOCKD_")}
     return {**inherited, "LOCKD_HTTP": "127.0.0.1:0", "PATH": f"{BIN}:{os.environ['PATH']}", **extra}
+
+
+def with_bounds(folder, **values):
+    """Return the variables for a server with other bounds, so that a stall cannot make a timer run out."""
+    assert values.keys() <= vars(bounds).keys()
+    (folder / "sitecustomize.py").write_text(
+        f"from lockd.rules import bounds\nvars(bounds).update({values})\n"
+    )
+    return {"PYTHONPATH": str(folder)}
 
 
 def sql(url, statement, **values):

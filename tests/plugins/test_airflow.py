@@ -5,6 +5,7 @@ import shlex
 import shutil
 import uuid
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ import pytest
 from tests.harness.docs import recipe
 from tests.harness.proxy import Proxy
 from tests.harness.runs import await_heartbeat
-from tests.harness.server import Server
+from tests.harness.server import Server, with_bounds
 from tests.harness.shell import Shell
 from tests.harness.tools import programs_of
 from tests.harness.waiting import free_port, until
@@ -38,7 +39,9 @@ def site(tmp_path_factory, postgres):
     programs, folder = programs_of("airflow"), tmp_path_factory.mktemp("airflow")
     key = Shell(folder, ["lockd"])("keys", "add", "airflow", "--role=admin", "--keys=keys").stdout.strip()
     options = (f"--keys={folder}/keys", f"--warehouse=covered/={postgres.url('postgres')}")
-    server = Server(folder, f"sqlite:///{folder}/lockd.db", *options).start()
+    # Otherwise a waiter is passed whenever Airflow stalls for five seconds.
+    patient = with_bounds(tmp_path_factory.mktemp("bounds"), OFFER_SECONDS=60)
+    server = Server(folder, f"sqlite:///{folder}/lockd.db", *options, env=patient).start()
     proxy = Proxy(server.address)
     connections = {
         "NOWHERE": {"host": f"127.0.0.1:{free_port()}"},
@@ -333,6 +336,12 @@ def test_fifty_waiters_take_no_slot_and_keep_their_order_over_a_restart(airflow,
     assert airflow.ask("GET", "pools/default_pool")["occupied_slots"] == 0
     queue = [waiter.run.id for waiter in client.status(name).waiters]
     airflow.stop_part("triggerer")
+    stopped_at = datetime.now(UTC)
+
+    def is_kept(waiter):
+        return waiter.run.description == "Waiting" and waiter.run.heartbeat_at > stopped_at
+
+    patiently(lambda: all(map(is_kept, client.status(name).waiters)), "the keeper to ask for each waiter")
     client.complete(name, guid="other")
     until(lambda: client.status(name).runs)
     airflow.start_part("triggerer")

@@ -4,6 +4,7 @@ import pytest
 
 from lockd.rules.errors import Invalid, NotHeld
 from lockd.rules.jobs.job_settings import SetJob
+from lockd.rules.leases.acquire import Acquire
 from lockd.rules.leases.force_release import ForceRelease
 from lockd.rules.leases.holder import Complete, Fail, Heartbeat
 from lockd.rules.leases.sessions import Inquiry, Owner, ReportSessions, Session, Survey
@@ -126,6 +127,17 @@ def test_a_plans_retry_waits_for_its_own_sessions_though_the_limit_has_room(stor
     waiter = story.acquire("dw/a", wait_seconds=60)
     story.as_holder(Complete, story.acquire("dw/a", "other"))
     assert story[waiter].state == "waiting"
+
+
+@pytest.mark.parametrize(("seconds", "answer"), [(1.5, "granted"), (2.5, "refused")])
+def test_an_immediate_retry_gives_the_warehouse_two_seconds(story, seconds, answer):
+    failed = story.as_holder(Fail, story.acquire("dw/a")).run
+    retry = Acquire(request_id="retry", name="dw/a", guid="g")
+    retry.has_grace = True
+    assert story.send(retry).answer == "waiting"
+    story.wait(seconds)
+    story.send(ReportSessions(run_id=failed.id, prefix="dw/"))
+    assert story.send(retry).answer == answer
 
 
 @pytest.mark.parametrize("connections", [link("half open"), link(server=" "), link() * 1001])

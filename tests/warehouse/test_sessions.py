@@ -15,6 +15,7 @@ from tests.harness.http import fetch
 from tests.harness.mariadb import MariaDb
 from tests.harness.proxy import Proxy
 from tests.harness.runs import await_heartbeat, freeze_host, last_run
+from tests.harness.server import with_bounds
 from tests.harness.shell import finish
 from tests.harness.waiting import free_port, until
 from tests.lockctl.test_contract import script_under
@@ -49,7 +50,8 @@ def test_a_bystander_that_reuses_the_port_lives(lockctl, shell, loads, client, c
     own_port, target = free_port(), loads.port
     loads.port = free_port()
     relay = [sys.executable, "-c", FROM_PORT, loads.port, own_port, target]
-    job = lockctl.start("run", covered, "--ttl", "5", "--", *relay)
+    # Under `hold` no stall stops the job, and lockd looks for its sessions only when it is told to.
+    job = lockctl.start("run", covered, "--ttl", "5", "--on-expiry", "hold", "--", *relay)
     job.stdout.readline()
     with closing(loads.connect()):
         until(lambda: last_run(client, covered).connections)
@@ -63,11 +65,12 @@ def test_a_bystander_that_reuses_the_port_lives(lockctl, shell, loads, client, c
     bystander = shell().start(*loads.cli(OLD)) if is_busy else loads.connect()
     if is_busy:
         loads.await_statement()
-    # MariaDB cannot show that it began after the job's last word, if that was less than a second before.
-    may_wait = is_busy and loads.kind == "mariadb"
+    until(lambda: last_run(client, covered).stale)
+    client.force_release(covered, run_id=last_run(client, covered).id, reason="its host died")
+    # It began just after the job's last word. MariaDB cannot show that, nor can a stalled lease clock.
     until(
         lambda: (
-            client.check(covered) or (may_wait and "leaves it alone" in last_run(client, covered).description)
+            client.check(covered) or (is_busy and "leaves it alone" in last_run(client, covered).description)
         )
     )
     loads.open_gate()
@@ -77,6 +80,24 @@ def test_a_bystander_that_reuses_the_port_lives(lockctl, shell, loads, client, c
     else:
         with closing(bystander):
             bystander.cursor().execute(OLD)
+    assert loads.writers() == ["old"]
+
+
+@only("postgresql")
+def test_a_busy_bystander_on_a_port_that_was_left_long_before_delays_nobody(shell, loads, client, covered):
+    bystander = shell().start(*marked(loads, covered))
+    loads.await_statement()
+    with closing(loads.connect()) as connection:
+        query = "SELECT client_port FROM pg_stat_activity WHERE application_name = %s"
+        [(port,)] = connection.execute(query, [covered])
+    link = {"client": f"127.0.0.1:{port}", "server": f"127.0.0.1:{loads.port}", "state": "open"}
+    client.acquire(covered, guid="g")
+    heartbeat = {"name": covered, "guid": "g", "connections": [link | {"unseen_seconds": 600}]}
+    client.transport.call("Heartbeat", heartbeat)
+    client.acquire(covered, guid="g", ttl=1, on_expiry="settle")
+    client.wait(covered, timeout=60)
+    loads.open_gate()
+    finish(bystander)
     assert loads.writers() == ["old"]
 
 
@@ -101,7 +122,9 @@ def test_a_plan_takes_part_by_name(shell, lockctl, loads, client, covered, name,
     assert loads.writers() == []
 
 
-def test_an_immediate_retry_is_not_refused(client, covered):
+def test_an_immediate_retry_is_not_refused(start_server, logins, loads, covered, tmp_path):
+    patient = with_bounds(tmp_path, SETTLING_GRACE_SECONDS=60)
+    client = start_server(None, f"--warehouse={covered}={logins[loads.kind]}", env=patient).client(retry=60)
     for attempt in range(1, 4):
         client.acquire(covered, guid="g", attempt=attempt)
         client.fail(covered, guid="g", attempt=attempt)
