@@ -12,7 +12,7 @@ from tests.harness.history import JOBS, fill
 from tests.harness.http import fetch
 
 SIZES = (10_000, 1_000_000)
-_SAMPLES = 300
+SAMPLES = 300
 
 
 def cycle(server, job):
@@ -45,7 +45,7 @@ PAGES = (
         "/job?name=dw/job1&status=F",
         "/job?name=dw/job2&status=C",
     ),
-    *("/history", "/history?status=F", "/run?id=500000", "/tables"),
+    *("/history", "/history?status=F", "/run?id={middle}", "/tables"),
 )
 
 
@@ -74,13 +74,13 @@ def main():
             for number in range(20):
                 server.client().acquire(f"dw/job{JOBS - 1 - number}", guid="g")
         for what, call in CALLS.items():
-            small, large = medians([on_every_job(call, server) for server in servers], _SAMPLES)
+            small, large = medians([on_every_job(call, server) for server in servers], SAMPLES)
             report(f"{what}: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
         # The live runs have limits, so a commit with no command is the continuous overrun check.
         checkers = [stack.enter_context(overrun_check(server)) for server in servers]
-        small, large = medians(checkers, _SAMPLES)
+        small, large = medians(checkers, SAMPLES)
         report(f"The overrun check: {small:.2f} ms, then {large:.2f} ms", large / small, "times", at_most=1.2)
-        for page in PAGES:
+        for page in (each.format(middle=SIZES[-1] // 2) for each in PAGES):
             [took] = medians([partial(get, servers[-1].url + page)], 15)
             report(f"The page {page}", took, "ms", at_most=100)
         report("On disk, for each run", (folder / f"{SIZES[-1]}.db").stat().st_size / SIZES[-1], "bytes")

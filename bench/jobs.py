@@ -13,6 +13,7 @@ from tests.harness.postgres import find_programs
 
 COUNT = int(os.environ.get("BENCH_JOBS", 10_000))
 IDLE_SECONDS = 10
+SAMPLES = 300
 ZONES = ("UTC", "Asia/Seoul", "Europe/Berlin", "America/New_York")
 
 
@@ -59,7 +60,7 @@ def measure(new_database):
         apply_beside_a_bystander(many)
         one.client().apply_jobs("".join(tables_of(1)))
         for what, call in CALLS.items():
-            crowded, alone = medians([partial(call, server.client()) for server in (many, one)], 300)
+            crowded, alone = medians([partial(call, server.client()) for server in (many, one)], SAMPLES)
             report(f"{what}, against a server with one job", crowded / alone, "times", at_most=1.2)
         process = psutil.Process(many.process.pid)
         process.cpu_percent()

@@ -21,6 +21,9 @@ from tests.harness.waiting import until
 LEASES = 50_000
 HOLD_SECONDS = int(os.environ.get("BENCH_HOLD_SECONDS", 300))
 FLOOD_SECONDS = 20
+FLOODED_TTL_SECONDS = 5
+QUEUES = (200, 2000)
+HAND_OVERS = 1000
 
 
 def hold(address, count, ttl, pipe):
@@ -64,7 +67,8 @@ def many_leases():
     with lockd() as server:
         holder, client = Holder(server, LEASES, 60), server.client()
         times, memory, ends = [], 0, time.monotonic() + HOLD_SECONDS
-        while time.monotonic() < ends:
+        # A percentile takes two.
+        while time.monotonic() < ends or len(times) < 2:
             with ExitStack() as stack:
                 times.append(
                     milliseconds(lambda stack=stack: stack.enter_context(client.lease("probe", ttl=60)))
@@ -85,7 +89,7 @@ def queue_hand_over_ms(waiters):
             while not done.is_set():
                 with client.lease("queue", wait=600):
                     entered.append(time.perf_counter())
-                    if len(entered) > 1000:
+                    if len(entered) > HAND_OVERS:
                         done.set()
 
         with ThreadPoolExecutor(waiters) as pool:
@@ -95,10 +99,12 @@ def queue_hand_over_ms(waiters):
                 time.sleep(1)
             for future in futures:
                 future.result()
-        return 1000 * statistics.median(later - earlier for earlier, later in pairwise(entered[:1001]))
+        return 1000 * statistics.median(
+            later - earlier for earlier, later in pairwise(entered[: HAND_OVERS + 1])
+        )
 
 
-def flood(address, per_second, results):
+def flood(address, per_second, seconds, results):
     """Offer new runs at that rate, without waiting for answers as a polite client would."""
     session = sessions.pool().session(Client(address).transport.endpoints[0])
     codes, sent, began = Counter(), 0, time.monotonic()
@@ -114,7 +120,7 @@ def flood(address, per_second, results):
             )
         )
 
-    while (elapsed := time.monotonic() - began) < FLOOD_SECONDS:
+    while (elapsed := time.monotonic() - began) < seconds:
         for _ in range(due := min(2000, int(elapsed * per_second) - sent)):
             offer(caller.new_id())
         sent += due
@@ -125,8 +131,10 @@ def flood(address, per_second, results):
 def overload():
     with lockd() as server:
         capacity = measure(lockd_holder, server.address, [server.process.pid], 64).per_second
-        holder, results = Holder(server, 500, 5), processes.Queue()
-        flooder = processes.Process(target=flood, args=(server.address, 11 * capacity, results), daemon=True)
+        holder, results = Holder(server, 500, FLOODED_TTL_SECONDS), processes.Queue()
+        flooder = processes.Process(
+            target=flood, args=(server.address, 11 * capacity, FLOOD_SECONDS, results), daemon=True
+        )
         flooder.start()
         memory = 0
         while results.empty():
@@ -142,13 +150,13 @@ def overload():
         report("  refused a second, as UNAVAILABLE", codes.pop(14, 0) / FLOOD_SECONDS)
         report("  other answers", sum(codes.values()), at_most=0)
         report("  server memory", memory, "MB", at_most=400)
-        report("  lost, of 500 leases with a TTL of 5 s", holder.lost(), at_most=0)
+        report(f"  lost, of 500 leases with a TTL of {FLOODED_TTL_SECONDS} s", holder.lost(), at_most=0)
 
 
 def main():
-    short, long = queue_hand_over_ms(200), queue_hand_over_ms(2000)
+    short, long = map(queue_hand_over_ms, QUEUES)
     report(
-        f"Hand-over with 200 waiters, {short:.2f} ms, and 2,000, {long:.2f} ms",
+        f"Hand-over with {QUEUES[0]} waiters, {short:.2f} ms, and {QUEUES[1]:,}, {long:.2f} ms",
         long / short,
         "times",
         at_most=2,

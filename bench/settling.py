@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 import psutil
+import psycopg
 
 from bench.tools import command_medians, lockd, postgres, report, scratch
 from tests.harness.runs import watchdog_of
@@ -15,7 +16,9 @@ from tests.harness.waiting import until
 from tests.upgrade.release import unpack
 
 ROUNDS = 15
-STATEMENT = "SELECT pg_sleep(2)"
+WATCH_SECONDS = 30
+# Its two seconds begin when the lock is let go, however long the waiter takes to come.
+STATEMENT = "SELECT pg_sleep(2) FROM pg_advisory_lock(1)"
 IS_ACTIVE = f"SELECT pid FROM pg_stat_activity WHERE query = '{STATEMENT}'"
 
 
@@ -27,7 +30,7 @@ def a_run_that_ends_well(server, folder):
     report("  against release 0.1.0", now / before, "times", at_most=1.02)
 
 
-def watching(lockctl, url, seconds=30):
+def watching(lockctl, url):
     idle = "for n in $(seq 90); do sleep 600 & done"
     script = f'{idle}; for n in $(seq 9); do psql {url} -c "SELECT pg_sleep(600)" & done'
     job = lockctl.start("run", "covered/big", "--", "sh", "-c", f"{script}; wait")
@@ -37,7 +40,7 @@ def watching(lockctl, url, seconds=30):
     both = [psutil.Process(job.pid), watchdog]
     for process in both:
         process.cpu_percent()
-    time.sleep(seconds)
+    time.sleep(WATCH_SECONDS)
     report(
         "Watching 100 processes, CPU of lockctl and its watchdog",
         sum(p.cpu_percent() for p in both),
@@ -49,10 +52,12 @@ def watching(lockctl, url, seconds=30):
 
 
 def hand_over_ms(lockctl, client, warehouse, name):
-    job = lockctl.start("run", name, "--", "psql", warehouse.url("postgres"), "-c", STATEMENT)
-    until(lambda: warehouse.execute(IS_ACTIVE))
-    waiter = lockctl.start("run", name, "--wait", "1m", "--", "date", "+%s.%N", stderr=subprocess.DEVNULL)
-    until(lambda: client.status(name).waiters)
+    with psycopg.connect(warehouse.url("postgres")) as gate:
+        gate.execute("SELECT pg_advisory_lock(1)")
+        job = lockctl.start("run", name, "--", "psql", warehouse.url("postgres"), "-c", STATEMENT)
+        until(lambda: warehouse.execute(IS_ACTIVE))
+        waiter = lockctl.start("run", name, "--wait", "1m", "--", "date", "+%s.%N", stderr=subprocess.DEVNULL)
+        until(lambda: client.status(name).waiters)
     last_seen = time.time()
     job.terminate()
     while (asked := time.time()) and warehouse.execute(IS_ACTIVE):

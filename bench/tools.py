@@ -9,6 +9,8 @@ from pathlib import Path
 from tests.harness.postgres import Postgres
 from tests.harness.server import Server, environment
 
+COMMAND_ROUNDS = 30
+
 
 @contextmanager
 def scratch():
@@ -50,7 +52,7 @@ def medians(calls, rounds):
 
 def command_medians(commands, **env):
     run = partial(subprocess.run, env=environment(**env), check=True, capture_output=True)
-    return medians([partial(run, command) for command in commands], 30)
+    return medians([partial(run, command) for command in commands], COMMAND_ROUNDS)
 
 
 def report(what, value, unit="", at_most=None, at_least=None):
