@@ -11,8 +11,9 @@ run: .venv/ready
 	@$(BIN)/lockd serve
 
 # Most tests wait on real timers, so more workers than cores still pays.
+# Without stealing, one worker is left with a file of long waits while the others have finished.
 test: .venv/ready
-	$(BIN)/pytest -n 4 -m 'not slow and not plugin'
+	$(BIN)/pytest -n 4 --dist worksteal -m 'not slow and not plugin'
 
 test-slow: .venv/drivers
 	$(BIN)/pytest -n 4 -m slow
