@@ -113,8 +113,8 @@ class WatchedJob:
             arguments = [sys.executable, "-PS", watchdog.__file__, str(theirs.fileno())]
             path = os.pathsep.join([*sys.path, str(Path(watchdog.__file__).parents[1])])
             own = {name: value for name, value in os.environ.items() if not name.startswith(_FOR_THE_JOB)}
-            # Not subprocess: the command inherits our open files and signal settings as they are.
-            os.posix_spawn(sys.executable, arguments, {**own, "PYTHONPATH": path})
+            # A plain fork and exec: the command inherits our open files and signal settings as they are.
+            os.spawnve(os.P_NOWAIT, sys.executable, arguments, {**own, "PYTHONPATH": path})
         self._socket = ours.detach()
         threading.Thread(target=self._relay_signals, args=(passed_on,), daemon=True).start()
         threading.Thread(target=self._listen, daemon=True).start()
