@@ -205,6 +205,7 @@ def test_another_hosts_loopback_is_not_the_runs(story):
         (link(client=""), [5], Owner.UNSURE),
         (link(client=":49999"), [5], Owner.UNSURE),
         (link(client=":50000"), [5], Owner.RUN),
+        (link(client=":50000", server="10.9.9.9:6432"), [5], Owner.UNSURE),
         (link(client="", server="/run/postgresql/.s.PGSQL.5432"), [5], Owner.RUN),
     ],
 )

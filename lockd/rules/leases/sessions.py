@@ -95,7 +95,8 @@ class Inquiry:
             return Owner.UNSURE
         unclosed = [each for each in self.run.connections if each.state is not ConnectionState.CLOSED]
         orphans = list(filter(_is_orphan, unclosed))
-        if session.client_port in {split_address(each.client)[1] for each in orphans} - {None}:
+        direct = [each for each in orphans if split_address(each.server)[1] in self.survey.ports]
+        if session.client_port and any(each.client == f":{session.client_port}" for each in direct):
             # Its own client has gone, so no pooler stands in between.
             return Owner.RUN
         live = len(unclosed) - len(orphans)

@@ -160,7 +160,7 @@ def _facts(run: Run) -> dict[str, object]:
         "waits for": run.settling,
         "application name": run.token and app_name(run.token),
         **{
-            f"connection {number}": f"{each.client or 'its host'} to {each.server}, {each.state}"
+            f"connection {number}": f"{_client(each.client)} to {each.server}, {each.state}"
             for number, each in enumerate(run.connections, 1)
         },
         "expected": length(run.expected_seconds) or "no baseline",
@@ -184,3 +184,8 @@ def _print_detail(detail: RunDetail) -> None:
     click.echo("\n\n".join(filter(None, parts)))
     if detail.error_log:
         click.echo(f"\nERROR LOG\n{detail.error_log}", nl=False)
+
+
+def _client(address: str) -> str:
+    """Neither a Unix socket nor an orphan has a host in its address."""
+    return address if address.rpartition(":")[0] else "its host"
