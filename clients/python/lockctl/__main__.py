@@ -29,7 +29,7 @@ def main() -> None:
 
 
 def _skip_teardown(exits: list[SystemExit]) -> None:
-    """Freeing every object would add a tenth to the time of a short command."""
+    """Freeing every object would add a twentieth to the time of a short command."""
     if exits and isinstance(code := exits[0].code, int):
         print(end="", flush=True)
         os._exit(code)
