@@ -3,7 +3,6 @@
 import re
 
 from lockd.rules import bounds
-from lockd.rules.loads.run_records import record_of
 from lockd.rules.state.model import Run
 from lockd.rules.state.records import CountedLog
 from lockd.rules.state.transaction import Needs, Transaction
@@ -24,13 +23,13 @@ class CountedLogs:
 
     def note(self, tx: Transaction, run: Run) -> None:
         for key in self._errors_by_key(run.token):
-            if not record_of(tx, run, CountedLog, key):
+            if not tx.record_of(run, CountedLog, key):
                 tx.save(CountedLog(key, run.id))
 
     def uncounted(self, tx: Transaction, run: Run, errors: int) -> int:
         """A file that has grown counts whole again: its mark is just like that of one written afresh."""
         marked = self._errors_by_key(run.token).items()
-        return max(0, errors - sum(count for key, count in marked if record_of(tx, run, CountedLog, key)))
+        return max(0, errors - sum(count for key, count in marked if tx.record_of(run, CountedLog, key)))
 
     def _errors_by_key(self, token: int | None) -> dict[str, int]:
         return {f"{token}\n{fingerprint}": count for fingerprint, count in self._errors.items()}

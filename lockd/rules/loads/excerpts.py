@@ -1,7 +1,6 @@
 """The start of each step's error logs, which is kept with its run."""
 
 from lockd.rules import bounds
-from lockd.rules.loads.run_records import record_of
 from lockd.rules.state.model import Run
 from lockd.rules.state.records import LogPiece
 from lockd.rules.state.sparse import revised
@@ -18,7 +17,7 @@ def key(run_id: int, step_key: str | None) -> str:
 def keep(tx: Transaction, run: Run, step_key: str | None, text: str) -> Run:
     """Add to the excerpt of the step, or else to the run's own."""
     own_key = key(run.id, step_key)
-    piece = record_of(tx, run, LogPiece, own_key) or LogPiece(own_key, run.id, run.error_log_bytes, "")
+    piece = tx.record_of(run, LogPiece, own_key) or LogPiece(own_key, run.id, run.error_log_bytes, "")
     if piece.text.endswith(CUT) or run.error_log_bytes >= bounds.RUN_ERROR_LOG_BYTES:
         return run
     # A few long logs must not leave the later steps with nothing.

@@ -10,7 +10,6 @@ from lockd.rules.jobs import overruns
 from lockd.rules.leases import connections, transitions
 from lockd.rules.loads import excerpts, rejects
 from lockd.rules.loads.counted_logs import CountedLogs
-from lockd.rules.loads.run_records import record_of
 from lockd.rules.loads.work_command import WorkCommand
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Letter, OpenStep, Run
@@ -74,7 +73,7 @@ class _StepCommand(WorkCommand[Progress]):
 
     def _record(self, tx: Transaction, run: Run) -> Step:
         assert self.step
-        return record_of(tx, run, Step, self._key(run)) or Step(self._key(run), run.id, self.step, tx.wall)
+        return tx.record_of(run, Step, self._key(run)) or Step(self._key(run), run.id, self.step, tx.wall)
 
     def _is_anothers(self, tx: Transaction, run: Run) -> bool:
         """An open step with a holder is proof that its work may go on, so nobody else may touch it."""

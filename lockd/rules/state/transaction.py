@@ -217,6 +217,13 @@ class Transaction:
                 return cast("Kind | None", known[kind, key])
         raise Undeclared(f"{kind.__name__} {key!r}")
 
+    def record_of(self, run: Run, kind: type[Kind], key: str) -> Kind | None:
+        """Return a record that belongs to the run."""
+        if self.has_started(run):
+            # It was not running when its records were asked for, and can have none stored.
+            self.past.records.setdefault((kind, key), None)
+        return self.get(kind, key)
+
     def save(self, record: Record) -> None:
         self.ledger.work += 3
         self.changed_records[type(record), record.key] = record
