@@ -20,6 +20,8 @@ from lockd import log, server
 from lockd.api import keys
 from lockd.api.address import Address, CannotListen
 from lockd.engine.committer import maintenance
+from lockd.importing import command as importing
+from lockd.importing.reading import Choices
 from lockd.rules import bounds
 from lockd.rules.errors import Invalid
 from lockd.rules.leases import recovery
@@ -27,7 +29,7 @@ from lockd.rules.text import identifiers, notes
 from lockd.settling.kinds import parse_coverage
 from lockd.store.database import Database, DatabaseError, explain, parse_url
 from lockd.store.write.writer import Writer
-from lockd.warehouse import importing, old_rows, status_table
+from lockd.warehouse import status_table
 from lockd.warehouse_check import warehouse_verbs
 from lockd.workers import receivers
 from lockd.workers.alert_text import OPTIONAL
@@ -232,7 +234,7 @@ def import_history(
     """
     if isinstance(source, URL):
         _require_file(source)
-    choices = old_rows.Choices(
+    choices = Choices(
         zone=timezone,
         dead_before=None if dead_before is None else parse_time(dead_before, timezone),
         statuses=importing.parse_statuses(options["status"]),

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from lockd.cli import lockd
-from lockd.warehouse.old_times import TimeReader
+from lockd.importing.times import TimeReader
 from tests.harness.server import sql
 
 HEADER = "JOB_ID,JOB_NAME,START_TIMESTAMP,END_TIMESTAMP,STATUS_INDICATOR\n"

@@ -8,8 +8,8 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import combinations
 
+from lockd.importing import zones
 from lockd.rules.errors import Invalid
-from lockd.warehouse import old_zones
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?")
 _COMPACT = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)[ T_]?(\d\d)(\d\d)(\d\d)?(Z?)")
@@ -97,7 +97,7 @@ class TimeReader:
         if not found["hour"]:
             return day
         moment = datetime.combine(day, _time_of_day(found))
-        return old_zones.placed(moment, found["zone"], self._zone) if found["zone"] else moment
+        return zones.placed(moment, found["zone"], self._zone) if found["zone"] else moment
 
     def _by_pattern(self, text: str, pattern: str) -> date | None:
         # strptime's own %Z knows few zones, and drops the one that it reads.
@@ -108,7 +108,7 @@ class TimeReader:
                 continue
             if not re.search("%[HIXc]", pattern):
                 return moment.date()
-            return old_zones.placed(moment, zone, self._zone) if zone and not moment.tzinfo else moment
+            return zones.placed(moment, zone, self._zone) if zone and not moment.tzinfo else moment
         return None
 
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from lockd.engine.committer import wall_time
+from lockd.importing.sources import Record
+from lockd.importing.times import TimeReader
+from lockd.importing.zones import UnclearZone
 from lockd.rules.errors import Invalid
 from lockd.rules.history import imported
 from lockd.rules.history.imported import OldRow
 from lockd.rules.text import notes
 from lockd.warehouse import status_table
-from lockd.warehouse.old_columns import Record
-from lockd.warehouse.old_times import TimeReader
-from lockd.warehouse.old_zones import UnclearZone
 from lockd_proto.names import fold
 
 # D, M and E are ODI's done, done with warnings, and error.

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import webencodings
 
+from lockd.importing import sources
+from lockd.importing.sources import Record, Source
 from lockd.rules.errors import Invalid
 from lockd.rules.text import notes
-from lockd.warehouse import old_columns, status_table
-from lockd.warehouse.old_columns import Record, Source
+from lockd.warehouse import status_table
 from lockd_proto.encodings import parse_encoding
 
 _DELIMITERS = ",;\t|"
@@ -120,7 +121,7 @@ def _find_header(
                 if not cells or _is_decoration(cells) or cells[0].lower().startswith("select "):
                     continue
                 try:
-                    return number, delimiter, cells, old_columns.match(cells, given)
+                    return number, delimiter, cells, sources.match(cells, given)
                 except Invalid as error:
                     if (width := sum(map(bool, cells))) > widest:
                         widest, problem = width, f"taking line {number} as the header, {error}"

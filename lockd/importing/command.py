@@ -12,15 +12,16 @@ import click
 from sqlalchemy import URL
 
 from lockd.engine.committer import maintenance
+from lockd.importing import csv_source, sources, table_source
+from lockd.importing.reading import MAYBE_ALIVE, STATUSES, Choices, Reading
+from lockd.importing.sources import Source
 from lockd.rules.errors import Invalid
 from lockd.rules.history import imported
 from lockd.rules.history.imported import OldRow
 from lockd.rules.text import notes
 from lockd.store.database import Database
 from lockd.store.write.writer import Writer
-from lockd.warehouse import old_columns, old_csv, old_rows, old_table, status_table
-from lockd.warehouse.old_columns import Source
-from lockd.warehouse.old_rows import Choices, Reading
+from lockd.warehouse import status_table
 from lockd_proto.columns import table
 
 # A server's heartbeats wait for one batch.
@@ -40,16 +41,16 @@ def parse_source(typed: str) -> URL | Path:
 
 def parse_columns(typed: Iterable[str]) -> dict[str, str]:
     pairs = _pairs("--column", "OURS=THEIRS, such as JOB_NAME=PLAN", typed)
-    return _agreeing("--column", ((old_columns.our_name(ours), theirs) for ours, theirs in pairs))
+    return _agreeing("--column", ((sources.our_name(ours), theirs) for ours, theirs in pairs))
 
 
 def parse_statuses(typed: Iterable[str]) -> dict[str, str]:
     meanings = []
     for theirs, ours in _pairs("--status", "THEIRS=OURS, such as S=C", typed):
         word = ours.upper()
-        if word not in imported.LETTERS and (len(word) == 1 or word not in old_rows.STATUSES):
+        if word not in imported.LETTERS and (len(word) == 1 or word not in STATUSES):
             raise Invalid(f"--status takes THEIRS=OURS, and {ours!r} is not R, C, F or A")
-        meanings.append((theirs.upper(), old_rows.STATUSES[word]))
+        meanings.append((theirs.upper(), STATUSES[word]))
     return _agreeing("--status", meanings)
 
 
@@ -77,12 +78,12 @@ def open_source(
     if isinstance(place, Path):
         if name:
             raise Invalid("--table is for a database, and --from names a file")
-        yield old_csv.source(place, encoding, columns)
+        yield csv_source.source(place, encoding, columns)
     else:
         if encoding:
             raise Invalid("--encoding is for a file, and --from names a database")
         with status_table.open_engine(place).connect() as connection:
-            yield old_table.source(connection, schema, name, columns)
+            yield table_source.source(connection, schema, name, columns)
 
 
 def run(source: Source, choices: Choices, db: URL | None) -> bool:
@@ -108,7 +109,7 @@ def run(source: Source, choices: Choices, db: URL | None) -> bool:
     for reason, runs in reading.untimed.items():
         click.echo(f"Baselines leave out {notes.plural(runs, 'complete run')}: {reason}.", err=True)
     click.echo(f"{outcome}, and {reading.skipped.total()} {'were' if db else 'would be'} skipped.")
-    return set(reading.skipped) <= {old_rows.MAYBE_ALIVE}
+    return set(reading.skipped) <= {MAYBE_ALIVE}
 
 
 def _about_columns(source: Source) -> Iterator[str]:

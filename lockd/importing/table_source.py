@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import Connection, column, inspect, select, table
 
+from lockd.importing import sources
+from lockd.importing.sources import Record, Source
 from lockd.rules.errors import Invalid
-from lockd.warehouse import old_columns, status_table
-from lockd.warehouse.old_columns import Record, Source
+from lockd.warehouse import status_table
 
 _ROWS_AT_A_TIME = 1000
 
@@ -22,7 +23,7 @@ def source(connection: Connection, schema: str | None, typed: str | None, given:
         advice = "" if schema else ", or its schema with --schema"
         raise Invalid(f"{where} has no table {wanted}. Name the table with --table{advice}")
     header = [each["name"] for each in inspect(connection).get_columns(name, schema)]
-    theirs = {ours: header[at] for ours, at in old_columns.match(header, given).items()}
+    theirs = {ours: header[at] for ours, at in sources.match(header, given).items()}
     # Untyped, since an Oracle DATE holds a time of day that SQLAlchemy's Date would drop.
     found = table(name, *map(column, header), schema=schema)
     query = select(*(found.c[each].label(f"c{at}") for at, each in enumerate(theirs.values())))
