@@ -8,8 +8,9 @@ from typing import Any, Concatenate
 
 from lockd_client.core.effects import Detach, Effect, OnDisk, Routine, Send, Sleep, Value
 from lockd_client.link import sessions
+from lockd_client.link.driver import until_emit
 from lockd_client.link.methods import Arguments, Handle, Item
-from lockd_client.link.transport import Transport, Try, until_emit
+from lockd_client.link.transport import Transport, Try
 
 
 async def run(transport: Transport, routine: Routine[Value]) -> Value:
