@@ -25,6 +25,8 @@ from lockd.store.write.statements import Cursor
 
 Key = tuple[type, str]
 
+_MOST_BASELINES_KEPT = 2000
+
 TABLES: dict[type[Record], Table] = {
     Success: schema.successes,
     Clearing: schema.clearings,
@@ -37,6 +39,25 @@ TABLES: dict[type[Record], Table] = {
     TableOrder: schema.table_orders,
     Feed: schema.feeds,
 }
+
+
+class RecentBaselines:
+    """Every run needs its name's baseline as it starts and as it ends, so a writer keeps those it has seen.
+
+    They hold only until another writer commits.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[Key, Record | None] = {}
+
+    def load(self, cursor: Cursor, keys: Collection[str]) -> dict[Key, Record | None]:
+        if len(self._known) > _MOST_BASELINES_KEPT:
+            self._known.clear()
+        self._known |= load(cursor, Baseline, [key for key in keys if (Baseline, key) not in self._known])
+        return {(Baseline, key): self._known[Baseline, key] for key in keys}
+
+    def note_saved(self, changes: Mapping[Key, Record | None]) -> None:
+        self._known |= {key: record for key, record in changes.items() if key in self._known}
 
 
 def load(cursor: Cursor, kind: type[Record], keys: Collection[str]) -> dict[Key, Record | None]:

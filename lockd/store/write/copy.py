@@ -10,6 +10,7 @@ from lockd.rules.state.model import Outcome, Run, Scope, State
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Counters
 from lockd.store.database import DatabaseError
+from lockd.store.records_by_key import RecentBaselines
 from lockd.store.rows import (
     ALL_RUNS,
     fetch_defaults,
@@ -62,6 +63,7 @@ class Copy:
         # The ledger is at least as new as this.
         self.head = Head.read(connection)
         self.ledger: Ledger = fetch_ledger(connection)
+        self.baselines = RecentBaselines()
         # None while it is fresh, when anything may have changed.
         self.news: News | None = None
 
@@ -71,6 +73,7 @@ class Copy:
             return
         if head.revision < known.revision:
             raise DatabaseError("lockd's database has gone back in time")
+        self.baselines = RecentBaselines()
         changed = fetch_runs(connection, _RUNS_SINCE, {"known": known.revision})
         changed.sort(key=lambda run: run.id)
         for run in changed:

@@ -6,12 +6,13 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Outcome, Run, State
-from lockd.rules.state.records import TableOrder, WorkTable
+from lockd.rules.state.records import Baseline, TableOrder, WorkTable
 from lockd.rules.state.tickets import Remembered
 from lockd.rules.state.transaction import Needs, Past, Remains
 from lockd.store import former_keys, records_by_key
 from lockd.store.rows import ALL_RUNS, fetch_runs, runs_in_turn
 from lockd.store.schema import events, meetings, past_claims, requests, runs, steps
+from lockd.store.write.copy import Copy
 from lockd.store.write.statements import Cursor, in_chunks
 
 _MOST_BYTES = 4 << 20
@@ -46,14 +47,14 @@ _REPEATS = (
 
 
 def recall(
-    connection: Connection, cursor: Cursor, ledger: Ledger, needs: Needs, may_give_up: bool
+    connection: Connection, cursor: Cursor, copy: Copy, needs: Needs, may_give_up: bool
 ) -> Past | None:
     """Return None if the ended runs that are needed turn out to be too much for one transaction."""
     known = map(Remembered._make, cursor.select(requests, Remembered._fields, needs.requests))
     past = Past(needs, {each.id: each for each in known})
     needs.run_ids.update(each.run_id for each in past.requests.values() if each.run_id)
     room = _MOST_BYTES
-    for run in _ended_runs(connection, ledger, needs, past):
+    for run in _ended_runs(connection, copy.ledger, needs, past):
         past.ended[run.id] = run
         if (room := room - run.size) < 0 and may_give_up:
             return None
@@ -64,7 +65,10 @@ def recall(
         for key in past.former_keys[search]:
             needs.want_once(key)
     for kind, keys in needs.records.items():
-        past.records |= records_by_key.load(cursor, kind, keys)
+        if kind is Baseline:
+            past.records |= copy.baselines.load(cursor, keys)
+        else:
+            past.records |= records_by_key.load(cursor, kind, keys)
     if ordered := [record.table_key for record in past.records.values() if isinstance(record, TableOrder)]:
         past.records |= records_by_key.load(cursor, WorkTable, ordered)
     return past

@@ -149,7 +149,12 @@ def _for_each_row(dialect: Dialect, verb: str, table: Table, fields: Fields) -> 
     parameters = {
         field: bindparam(f"p{place}", type_=table.c[field].type) for place, field in enumerate(fields)
     }
-    compiled = _statement(verb, table, parameters).compile(dialect=dialect)
+    statement = _statement(verb, table, parameters)
+    if verb == "insert":
+        # To be able to undo one statement, SQLite would copy each page that it touches to a temporary
+        # file. Any error rolls back the whole transaction anyway.
+        statement = statement.prefix_with("OR FAIL")
+    compiled = statement.compile(dialect=dialect)
     places = [int(name[1:]) for name in compiled.positiontup]
     converters: _Converters = []
     for place, field in enumerate(fields):

@@ -62,7 +62,7 @@ _LONGEST_GAP_SECONDS = 0.5
 class Writing:
     connection: Connection
     cursor: Cursor
-    ledger: Ledger
+    copy: Copy
     counters: Counters
     stored_clock: float
     revision: int
@@ -72,8 +72,12 @@ class Writing:
     # The database has lost commits that this replica had seen.
     went_back: bool
 
+    @property
+    def ledger(self) -> Ledger:
+        return self.copy.ledger
+
     def recall(self, needs: Needs, may_give_up: bool = False) -> Past | None:
-        past = recall.recall(self.connection, self.cursor, self.ledger, needs, may_give_up)
+        past = recall.recall(self.connection, self.cursor, self.copy, needs, may_give_up)
         if past and needs.to_purge:
             past.remains = recall.remains(self.connection, needs.to_purge, self.revision)
         return past
@@ -86,6 +90,7 @@ class Writing:
         self.cursor.insert(events, Event._fields, tx.events)
         self.cursor.insert(requests, Remembered._fields, tx.new_requests.values())
         records_by_key.save(self.cursor, tx.changed_records, tx.past.records)
+        self.copy.baselines.note_saved(tx.changed_records)
         if purged := tx.purged:
             self.cursor.delete(steps, "key", purged.step_keys)
             self.cursor.delete(events, "number", purged.event_numbers)
@@ -203,7 +208,7 @@ class Writer:
             writing = Writing(
                 connection=connection,
                 cursor=cursor,
-                ledger=copy.ledger,
+                copy=copy,
                 counters=head.counters,
                 stored_clock=head.seconds,
                 revision=head.revision,

@@ -76,7 +76,7 @@ class Held(RunHandle):
         self._given_failure: str | None = None
         self._request: Request | None = None
         self._granted: Holding | None = None
-        self._listener = interruptions.Listener(self._secure)
+        self._listener = interruptions.Listener()
         self._work: BlockWork | None = None
         self._result: Result | None = None
         self._aftermath: Aftermath | None = None
@@ -170,12 +170,6 @@ class Held(RunHandle):
         unwanted = (each for each in self._listener.heard if each not in self._options.get("ok_signals", ()))
         return self._listener.fatal or next(unwanted, None)
 
-    def _secure(self) -> bool:
-        """A signal has come. Unwinding may close a connection whose statement runs on."""
-        if self._work:
-            self._work.secure()
-        return self._work is not None
-
     def _work_may_go_on(self) -> bool:
         if not self._interruption():
             return False
@@ -216,7 +210,10 @@ class Held(RunHandle):
             raise
         try:
             self._granted = self.transport.hold(grant)
-            self._work = self._watched_work(*watching) if watching else None
+            if watching:
+                self._work = self._watched_work(*watching)
+                # Not a method of this block, since a cycle would leave each one to the garbage collector.
+                self._listener.secure_connections = self._work.secure
             entered.add(self)
             enclosing.enter(self)
             self.check()

@@ -33,9 +33,9 @@ class Terminated(SystemExit):
 class Listener:
     """What one block has been through."""
 
-    def __init__(self, on_signal: Callable[[], bool]) -> None:
-        # Called before the process's own handler. It says whether it has looked at the connections.
-        self.on_signal = on_signal
+    def __init__(self) -> None:
+        # Called before the process's own handler, whose unwinding may close a connection in mid statement.
+        self.secure_connections: Callable[[], object] | None = None
         self.heard: list[int] = []
         # The signal of which the process is about to die.
         self.fatal: int | None = None
@@ -55,7 +55,8 @@ class _Handler:
         _hear(number)
         # They all share one lookout, so one look is enough.
         for listener in _listeners:
-            if listener.on_signal():
+            if listener.secure_connections:
+                listener.secure_connections()
                 break
         if callable(self.replaced):
             self.replaced(number, frame)

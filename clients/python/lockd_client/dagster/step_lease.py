@@ -40,9 +40,9 @@ class StepLease(Lease):
         def note_first(handler: Any, number: int, frame: FrameType | None) -> None:
             self._listener.heard.append(number)
             # Now, since unwinding kills programs and closes connections whose statements run on.
-            if self._interruption():
+            if self._work and self._interruption():
                 with self.undisturbed():
-                    self._secure()
+                    self._work.secure()
             handler(number, frame)
 
         return _intercepting(note_first)
