@@ -11,7 +11,7 @@ import grpc
 from lockd.api.address import peer_address
 from lockd.api.methods import Api, CallFailed
 from lockd_proto import wire
-from lockd_proto.lockd_pb2 import Call, Result, SessionResponse
+from lockd_proto.lockd_pb2 import Call, SessionResponse
 
 # Past this many unanswered calls the stream is no longer read, and flow control holds the client back.
 _OPEN_CALLS = 30_000
@@ -26,7 +26,8 @@ class CallStream:
         self._context = context
         self._peer = peer_address(context.peer())
         self._open: set[asyncio.Future[Any]] = set()
-        self._unsent: deque[Result] = deque()
+        # The fields of each Result, and about how many bytes it will take.
+        self._unsent: deque[tuple[dict[str, Any], int]] = deque()
         self._unsent_bytes = 0
         self._news = asyncio.Event()
         self._written = asyncio.Event()
@@ -68,8 +69,9 @@ class CallStream:
     def _next_frame(self) -> SessionResponse:
         results, unsent_before = [], self._unsent_bytes
         while self._unsent and unsent_before - self._unsent_bytes < wire.FRAME_BYTES:
-            results.append(self._unsent.popleft())
-            self._unsent_bytes -= results[-1].ByteSize()
+            result, size = self._unsent.popleft()
+            results.append(result)
+            self._unsent_bytes -= size
         return SessionResponse(results=results)
 
     def _begin(self, call: Call) -> None:
@@ -94,12 +96,13 @@ class CallStream:
         except CallFailed as failed:
             self._refuse(number, failed)
         else:
-            self._send(Result(id=number, response=response))
+            self._send({"id": number, "response": response}, len(response))
 
     def _refuse(self, number: int, failed: CallFailed) -> None:
-        self._send(Result(id=number, code=failed.code.value[0], message=str(failed)))
+        message = str(failed)
+        self._send({"id": number, "code": failed.code.value[0], "message": message}, len(message))
 
-    def _send(self, result: Result) -> None:
-        self._unsent.append(result)
-        self._unsent_bytes += result.ByteSize()
+    def _send(self, result: dict[str, Any], size: int) -> None:
+        self._unsent.append((result, size))
+        self._unsent_bytes += size
         self._news.set()
