@@ -1,5 +1,7 @@
+import gc
 import signal
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -140,3 +142,13 @@ def test_a_frozen_block_finds_out_at_once(shell, server, client, name):
     holder.send_signal(signal.SIGCONT)
     done = finish(holder, 1)
     assert (done.stdout, "LeaseLost" in done.stderr) == ("", True)
+
+
+def test_a_block_that_has_ended_is_freed_without_the_garbage_collector(client, name, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    with client.lease(name) as lease:
+        remains = weakref.ref(lease)
+    # The thread remembers its last block until it enters another.
+    with client.lease(name) as lease:
+        until(lambda: remains() is None)

@@ -15,7 +15,7 @@ from tests.harness.server import Server, environment
 RECORDED = {
     "Python statements in the server": 1944,
     "Python statements in the client": 687,
-    "SQL statements": 19,
+    "SQL statements": 17,
     "rows written": 10,
 }
 CYCLES = 32
