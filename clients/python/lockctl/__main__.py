@@ -6,21 +6,18 @@ import os
 import sys
 
 _OBJECTS_AT_START = 100_000
+_IMPLEMENTATION = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
 
 
 def main() -> None:
     exits: list[SystemExit] = []
     # The first to be registered runs last, once threads have been joined and all else is tidied up.
     atexit.register(_skip_teardown, exits)
-    _set_aside_the_jobs_settings()
     # Start-up makes next to no garbage, and collecting it would add a tenth to the time of a short command.
     gc.set_threshold(_OBJECTS_AT_START)
-    # The job may want an implementation that our protobuf lacks.
-    implementation = os.environ.pop("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", None)
+    _set_aside_the_jobs_settings()
     from lockctl.cli import lockctl
 
-    if implementation is not None:
-        os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = implementation
     try:
         lockctl(prog_name="lockctl")
     except SystemExit as ending:
@@ -45,6 +42,11 @@ def _set_aside_the_jobs_settings() -> None:
         import warnings
 
         warnings.simplefilter("ignore")
+    # The job may want an implementation that our protobuf lacks. protobuf chooses as it is first imported.
+    if (implementation := os.environ.pop(_IMPLEMENTATION, None)) is not None:
+        import google.protobuf.descriptor  # noqa: F401
+
+        os.environ[_IMPLEMENTATION] = implementation
 
 
 if __name__ == "__main__":

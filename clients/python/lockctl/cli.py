@@ -27,7 +27,8 @@ _VERBS = {
     "crontab": "crontab",
     "once": "once",
     "tables": "table tables",
-    "work": "step step-begin step-end report",
+    "step": "step",
+    "work": "step-begin step-end report",
 }
 _FILE_OF = {verb: file for file, verbs in _VERBS.items() for verb in verbs.split()}
 _EXIT_OF_ERROR = {

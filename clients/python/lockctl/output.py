@@ -6,7 +6,6 @@ from contextlib import suppress
 import click
 
 from lockd_proto.columns import table
-from lockd_proto.wire import to_json
 
 
 def say(message: str) -> None:
@@ -16,6 +15,9 @@ def say(message: str) -> None:
 
 
 def print_json(value: object) -> None:
+    # Not before now, so that `run` and `step` start their watchdog before protobuf loads.
+    from lockd_proto.wire import to_json
+
     click.echo(to_json(value))
 
 

@@ -1,53 +1,24 @@
 """What a command's finish means for its run. The wrapper tells lockd, or failing that the watchdog."""
 
 import os
-import signal
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lockctl.output import say
 from lockctl.supervise.channel import Finish, Orders
 from lockctl.supervise.command_log import CommandLog
+from lockctl.supervise.finish import end_step, failing_code, interruption, say_waiting
 from lockd_client.core.effects import Routine
-from lockd_client.core.findings import OPEN, Findings
+from lockd_client.core.findings import Findings
 from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, Result, why_held
 from lockd_client.error_log import Rejects, UnreadableLog
 from lockd_client.errors import LeaseLost, LockdError, TooManyErrors
 from lockd_client.link.transport import Transport
-from lockd_client.supervisor import ENDING_SIGNALS
 from lockd_proto import exits
 
 if TYPE_CHECKING:
     from lockd_client.records import Run
-
-
-def interruption(finish: Finish, ok_signals: Collection[int]) -> signal.Signals | None:
-    """A job that was asked to end has not done its work, whatever its handler exits with."""
-    numbers = (each for each in finish.signals if each in ENDING_SIGNALS and each not in ok_signals)
-    return next(map(signal.Signals, numbers), None)
-
-
-def failing_code(finish: Finish, ok_exits: Collection[int]) -> int:
-    """Return the command's exit code, or 0 if that means success."""
-    return 0 if finish.exit_code in ok_exits else finish.exit_code or 0
-
-
-def step_exit_code(finish: Finish, orders: Orders) -> int:
-    if finish.was_stopped or finish.exit_code is None:
-        return exits.LOST
-    interrupted = interruption(finish, orders.ok_signals)
-    return failing_code(finish, orders.ok_exits) or (128 + interrupted if interrupted else 0)
-
-
-def end_step(transport: Transport, holding: Holding, orders: Orders, finish: Finish, patience: float) -> None:
-    how = {"step": orders.step, "failed": bool(step_exit_code(finish, orders)), "exit_code": finish.exit_code}
-    transport.run(holding.end_step(how, patience, say_waiting))
-
-
-def say_waiting(findings: Findings) -> None:
-    servers = findings.servers(OPEN)
-    say(f"the command has ended, but a statement may still be running; waiting for {servers} to hang up")
 
 
 def _say_if_stale(run: "Run | None") -> None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from lockctl.supervise import process_tree, untouched
 from lockctl.supervise.channel import Finish, Orders
 from lockctl.supervise.command_log import CommandLog
-from lockctl.supervise.ending import Conclusion, step_exit_code
-from lockd_client.core.observing import UNRECORDED
+from lockctl.supervise.ending import Conclusion
+from lockctl.supervise.finish import step_exit_code
+from lockd_client.core.observing import UNRECORDED, is_observing
 from lockd_client.core.request import Terms
 from lockd_client.link import caller, exports, observed
 from lockd_client.link.observation import Observation
@@ -48,7 +49,17 @@ def run(
     ended.repeat()
 
 
-def step(work: "Work", step: str, command: list[str], **given: Any) -> NoReturn:
+def step_if_observed(run: dict[str, Any], **given: Any) -> None:
+    """Return only if the run is guarded."""
+    # Not at the top, since `run` has no use for the library.
+    from lockd_client import Client
+
+    work = Client().work(**run)
+    if work.transport.run(is_observing(work.transport.link)):
+        _step(work, **given)
+
+
+def _step(work: "Work", step: str, command: list[str], **given: Any) -> NoReturn:
     request = {**work.credentials, "step": step, "request_id": caller.new_id()}
     started = work.transport.call("StartStep", request)
     run, variables = started.message.run, {"LOCKD_STEP": step}

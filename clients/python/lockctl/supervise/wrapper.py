@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from lockctl.output import say
+from lockctl.supervise import forwarding
 from lockctl.supervise.channel import Finish, Orders
 from lockctl.supervise.command_log import CommandLog
 from lockctl.supervise.ending import Conclusion
@@ -118,6 +119,7 @@ class Wrapper:
         variables |= self.log.variables
         if self.companion:
             variables |= self.companion.start(self.transport, holding)
+        forwarding.offer(self.transport, run.token)
         finish = self.relay.supervise(holding, command, variables, orders)
         if self.companion:
             self.companion.finish()

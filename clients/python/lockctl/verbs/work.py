@@ -1,4 +1,4 @@
-"""Verbs for the work inside a run: steps and reports."""
+"""Verbs for the work inside a run: reports, and steps that wrap no command."""
 
 import os
 from typing import Any
@@ -6,36 +6,20 @@ from typing import Any
 import click
 
 from lockctl.output import say
-from lockctl.supervise import observer, process_tree
-from lockctl.supervise.step import run_step
-from lockctl.wrapping import Wrapping, ignore_port
-from lockd_client import Client, Work
-from lockd_client.core.observing import is_observing
+from lockctl.supervise.forwarding import Forwarded
+from lockd_client.core import work
+from lockd_client.core.inputs import key_text
+from lockd_client.core.observing import link_for
 from lockd_proto import options
 from lockd_proto.inherited import or_variable, require_run
 
 
-def _work(given: dict[str, Any]) -> Work:
+def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.Owner]:
     """This takes the options of `which_run` out of `given`."""
-    return Client().work(**require_run(given, os.environ.get))
-
-
-@click.command(cls=Wrapping)
-@click.argument("step")
-@options.command_ending
-@ignore_port
-@options.which_run
-def step(**given: Any) -> None:
-    """Run a command as a named, timed step of a run. Reports inside it count for the step.
-
-    \b
-    Example:
-      lockctl step load-facts -- psql -f facts.sql
-    """
-    work = _work(given)
-    if work.transport.run(is_observing(work.transport.link)):
-        observer.step(work, **given)
-    process_tree.exit_as(*run_step(work, **given))
+    run = require_run(given, os.environ.get)
+    driver = Forwarded.lenient()
+    link = link_for(driver.link, run["name"], run["guid"])
+    return driver, work.Owner(link, run | {"guid": key_text(run["guid"])})
 
 
 @click.command("step-begin")
@@ -47,7 +31,8 @@ def step_begin(step: str, **run: Any) -> None:
     Example:
       lockctl step-begin s_sales --name dw/wf_sales --guid "$GUID"
     """
-    _work(run).start_step(step)
+    driver, owner = _reach(run)
+    driver.run(work.start_step(owner, step))
 
 
 @click.command("step-end")
@@ -59,7 +44,8 @@ def step_end(step: str, failed: bool, **run: Any) -> None:
     Example:
       lockctl step-end s_sales --name dw/wf_sales --guid "$GUID"
     """
-    if warning := _work(run).call("EndStep", {"step": step, "failed": failed}).get("warning"):
+    driver, owner = _reach(run)
+    if warning := driver.run(work.call(owner, "EndStep", {"step": step, "failed": failed})).get("warning"):
         say(f"warning: {warning}")
 
 
@@ -73,5 +59,5 @@ def report(**given: Any) -> None:
       lockctl report --step load-facts --rows 120000 --error-log facts.bad --max-errors 10
     """
     given |= {"step": or_variable(given, "step", os.environ.get), "error_log": given["error_log"] or None}
-    work = _work(given)
-    work.report(**given)
+    driver, owner = _reach(given)
+    driver.run(work.report(owner, **given))

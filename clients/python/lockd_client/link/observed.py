@@ -31,6 +31,12 @@ def is_observed(name: str, guid: str) -> bool | None:
     return kind == "observed" if kind else None
 
 
+def may_be(name: str, guid: str) -> bool:
+    """Return False if the run is guarded, and there is no need to ask lockd."""
+    known = is_observed(name, guid)
+    return is_wanted(None) if known is None else known
+
+
 def note_plan(name: str, guid: str, is_observed: bool) -> None:
     """The plan's later steps are other processes, and may have no lockd to ask."""
     if is_observed or os.environ.get("LOCKD_OBSERVE") or read_note(("plan", name, guid)):

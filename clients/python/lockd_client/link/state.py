@@ -1,6 +1,5 @@
 """Where this user's clients keep what must outlive a process."""
 
-import hashlib
 import os
 import threading
 import time
@@ -37,4 +36,7 @@ def write_note(subject: object, text: str) -> None:
 
 
 def _note(subject: object) -> Path:
+    # Imported late, since it loads OpenSSL, and a step inside a run reads no note.
+    import hashlib
+
     return state_folder() / "notes" / hashlib.sha256(ascii(subject).encode()).hexdigest()

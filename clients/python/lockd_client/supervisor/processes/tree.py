@@ -3,7 +3,7 @@
 import ctypes
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
@@ -56,6 +56,14 @@ def glimpse(root: int | None = None) -> list[int]:
         for thread in threads(pid):
             pids += children(pid, thread)
     return pids[1:]
+
+
+def ancestors() -> Iterator[int]:
+    """Yield those of this process, from its parent up."""
+    pid = os.getppid()
+    while pid:
+        yield pid
+        pid = int(fields[1]) if (fields := stat(pid)) else 0
 
 
 def children(pid: int, thread: int) -> list[int]:

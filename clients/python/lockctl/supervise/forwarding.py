@@ -1,0 +1,104 @@
+"""Calls from inside a run, sent on by its `lockctl run`, which is already connected to lockd.
+
+Loading gRPC would be a third of a step's time. The wrapper only carries bytes, and only for a caller with its
+own address and key, so it decides nothing and lends no rights. If it does not answer, for whatever reason,
+the caller sends the same request itself, which lockd takes for a retry.
+"""
+
+import marshal
+import os
+import socket
+import struct
+import sys
+import threading
+from contextlib import suppress
+from functools import partial
+
+from lockd_client.core.effects import Send
+from lockd_client.link import threads
+from lockd_client.link.driver import Driver
+from lockd_client.supervisor.processes import tree
+from lockd_proto.lockd_pb2 import Result
+
+_READY = b"1"
+# A wrapper that takes longer than this over its own part is frozen.
+_PATIENCE_SECONDS = 1
+# The job must not use up the descriptors and threads that keep its lease.
+_MOST_AT_ONCE = 16
+_NO_ANSWER = (OSError, EOFError, ValueError, TypeError)
+
+
+def offer(driver: Driver, token: int) -> None:
+    """In the wrapper: forward the calls of this run's job, for as long as this process lives."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            listener = socket.create_server(_address(token), family=socket.AF_UNIX)
+            threads.start(partial(_accept, listener, driver))
+
+
+def _accept(listener: socket.socket, driver: Driver) -> None:
+    room = threading.Semaphore(_MOST_AT_ONCE)
+    # Once it is closed, callers are refused at once, and do without us.
+    with listener, suppress(OSError, RuntimeError):
+        while True:
+            job, _ = listener.accept()
+            if _process_at(job) and room.acquire(blocking=False):
+                threads.start(partial(_forward, job, driver, room))
+            else:
+                job.close()
+
+
+def _forward(job: socket.socket, driver: Driver, room: threading.Semaphore) -> None:
+    with job, suppress(*_NO_ANSWER):
+        job.settimeout(_PATIENCE_SECONDS)
+        job.sendall(_READY)
+        endpoint, *call = marshal.loads(_read_all(job))
+        if endpoint in driver.endpoints:
+            result = driver.send(Send(driver.endpoints.index(endpoint), *call))
+            job.sendall(marshal.dumps(result.SerializeToString()))
+    room.release()
+
+
+class Forwarded(Driver):
+    """In the job: it sends through the wrapper, until that first fails to answer."""
+
+    _direct: Driver | None = None
+
+    def send(self, effect: Send) -> Result:
+        if not self._direct:
+            with suppress(*_NO_ANSWER):
+                return self._send_through_wrapper(effect)
+            from lockd_client.link.transport import Transport
+
+            self._direct = Transport.to(self.endpoints)
+        return self._direct.send(effect)
+
+    def _send_through_wrapper(self, effect: Send) -> Result:
+        if sys.platform != "linux":
+            raise ConnectionError("only Linux has such sockets")
+        with socket.socket(socket.AF_UNIX) as wrapper:
+            wrapper.settimeout(_PATIENCE_SECONDS)
+            wrapper.connect(_address(int(os.environ.get("LOCKD_TOKEN", ""))))
+            # Anybody could listen there for our key. And a frozen wrapper would send the call when it woke.
+            if _process_at(wrapper) not in set(tree.ancestors()) or wrapper.recv(1) != _READY:
+                raise ConnectionError("that is not our wrapper, or it has no room")
+            wrapper.sendall(marshal.dumps((tuple(self.endpoints[effect.address]), *effect[1:])))
+            wrapper.shutdown(socket.SHUT_WR)
+            wrapper.settimeout(effect.timeout_seconds + _PATIENCE_SECONDS)
+            return Result.FromString(marshal.loads(_read_all(wrapper)))
+
+
+def _address(token: int) -> str:
+    """It is no file, so none is left behind, and only this host can reach it."""
+    return f"\0lockctl/run/{token}"
+
+
+def _process_at(connection: socket.socket) -> int | None:
+    """Return the id of the process at its far end, if that is this user's."""
+    pid, user, _group = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid if user == os.geteuid() else None
+
+
+def _read_all(connection: socket.socket) -> bytes:
+    with connection.makefile("rb") as stream:
+        return stream.read()
