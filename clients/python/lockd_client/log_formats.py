@@ -6,12 +6,21 @@ Each format takes the text in pieces, as UTF-8 with LF for every line end, and k
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 _BLANK = b" \v\f\0\x1a"
 _DELIMITERS = b",;|\t"
-_CSV_TOKEN = re.compile(rb'"|\n|[^"\n]+')
+# No group is repeated possessively, since Python before 3.11.5 gets that wrong.
+_QUOTED_FIELD = re.compile(
+    rb"""(?sx)
+    " (?<! [^,;|\t\n] " )  # A quote in the middle of a field is plain text.
+    (?: [^"]*+ " (?= [,;|\t\n] )
+      | [^"]*+ " (?: " [^"]*+ " )+ (?= [,;|\t\n] )  # It has doubled quotes.
+      | [^"\n]*+ " (?: " [^"\n]*+ " )* (?= [^"] )  # Text may follow it, if it is on one line.
+      | (.*)  # It does not end properly in this piece.
+    )"""
+)
 _SEPARATOR_HINT = re.compile(rb"\Asep=.\n", re.IGNORECASE)
 _SQLLDR_TOTAL = re.compile(rb"\nTotal logical records (read|rejected|discarded): *(\d{1,18})")
 _SQLLDR_STOPPED = (
@@ -35,20 +44,17 @@ class Count(NamedTuple):
     is_all_discarded: bool = False
 
 
-class _Field(Enum):
-    START = auto()
-    PLAIN = auto()
-    QUOTED = auto()
-    CLOSED = auto()
+def _filled_lines(pieces: Iterable[bytes]) -> int:
+    count, in_line = 0, False
+    for piece in filter(None, pieces):
+        lines = piece.split(b"\n")
+        count += len(lines) - lines.count(b"") - (in_line and bool(lines[0]))
+        in_line = bool(lines[-1])
+    return count
 
 
 def _lines(pieces: Iterable[bytes]) -> Count:
-    lines, in_line = 0, False
-    for piece in pieces:
-        if visible := piece.translate(None, _BLANK + b"\t"):
-            lines += len(visible.split()) - (in_line and not visible.startswith(b"\n"))
-            in_line = not visible.endswith(b"\n")
-    return Count(lines)
+    return Count(_filled_lines(piece.translate(None, _BLANK + b"\t") for piece in pieces))
 
 
 def _whole_lines(pieces: Iterable[bytes], longest: int) -> Iterator[bytes]:
@@ -76,25 +82,32 @@ def _without_separator_hint(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def _csv(pieces: Iterable[bytes]) -> Count:
     """The csv module would need to be told the delimiter, and holds a whole row in memory."""
-    rows, in_row, spans_lines, field = 0, False, False, _Field.START
-    for piece in _without_separator_hint(pieces):
-        for token in _CSV_TOKEN.findall(piece.translate(None, _BLANK)):
-            if field is _Field.QUOTED:
-                spans_lines |= token == b"\n"
-                field = _Field.CLOSED if token == b'"' else field
-            elif token == b"\n":
-                rows, in_row, field = rows + in_row, False, _Field.START
-            elif token == b'"':
-                in_row, spans_lines = True, spans_lines and field is _Field.CLOSED
-                field = field if field is _Field.PLAIN else _Field.QUOTED
-            elif field is _Field.CLOSED and spans_lines and token[0] not in _DELIMITERS:
-                # Two rows that were each rejected for a stray quote would pass for one.
-                raise Uncountable("a quote is not closed")
-            else:
-                in_row, field = True, _Field.START if token[-1] in _DELIMITERS else _Field.PLAIN
-    if field is _Field.QUOTED:
+    visible = (piece.translate(None, _BLANK) for piece in _without_separator_hint(pieces))
+    return Count(max(0, _filled_lines(_without_quoted_fields(visible)) - 1))
+
+
+def _without_quoted_fields(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Put a letter in place of each, so that every line end that is left ends a row."""
+    # It stands for the field in which the last piece ended.
+    begun = b""
+    for piece in chain(pieces, [b"\n"]):
+        parts = _QUOTED_FIELD.split(begun + piece)
+        yield (text := b"x".join(parts[::2]))
+        if len(parts) > 1 and parts[-2] is not None:
+            begun = _shortened(parts[-2])
+        else:
+            begun = b"" if text[-1:] in _DELIMITERS + b"\n" else b"x"
+    if begun:
         raise Uncountable("a quote is not closed")
-    return Count(max(0, rows + in_row - 1))
+
+
+def _shortened(unended: bytes) -> bytes:
+    """Given what follows a field's opening quote, return the shortest field that can end in the same ways."""
+    inside, closing, after = unended.replace(b'""', b"").partition(b'"')
+    if after:
+        # Two rows that were each rejected for a stray quote would pass for one.
+        raise Uncountable("a quote is not closed")
+    return (b'"\n' if b"\n" in inside else b'"') + closing
 
 
 def _sqlldr(pieces: Iterable[bytes]) -> Count:
