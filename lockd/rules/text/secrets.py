@@ -128,6 +128,7 @@ def _option(tools: str, flag: str) -> str:
 _IN_A_VALUE = _forms(r"[^\s;&]+", r" {0,20}=|:")
 # A value ends with its column, or the rest of a rejected row would be lost.
 _IN_A_LOG = _forms(r"[^\s;&,|]+", r" {0,20}=| ?:")
+_CLUES = {clue for form in (*_IN_A_VALUE, *_IN_A_LOG) for clues in form.clues for clue in clues}
 # What precedes the password in scheme://user:password@host, and in Oracle's user/password@host.
 _LOGIN = re.compile(
     r"""(?x)
@@ -188,10 +189,10 @@ def masked_log(text: str, may_be_cut: bool) -> str:
 def _masked(text: str, forms: list[_Form], is_spared: _Spares) -> str:
     if "@" in text:
         text = _WORDS.sub(lambda word: _masked_login(word[0], is_spared), text)
-    has = text.lower().__contains__
-    for clues, pattern in forms:
-        if all(any(map(has, each)) for each in clues):
-            text = pattern.sub(rf"\g<1>{MASK}", text)
+    if found := set(filter(text.lower().__contains__, _CLUES)):
+        for clues, pattern in forms:
+            if not any(map(found.isdisjoint, clues)):
+                text = pattern.sub(rf"\g<1>{MASK}", text)
     return text
 
 
