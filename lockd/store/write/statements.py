@@ -5,6 +5,7 @@ Core's own execution binds by name, row by row, and took longer than the databas
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain
 from types import NoneType
@@ -134,6 +135,13 @@ def _json_or_null(value: object) -> str | None:
     return None if value is None else to_json(value)
 
 
+# Most transactions have only a few different times.
+@lru_cache(maxsize=64)
+def _time_text(value: datetime | None) -> str | None:
+    """Spell it as Core does for SQLite, but more quickly."""
+    return value.astimezone(UTC).isoformat(" ", "microseconds").removesuffix("+00:00") if value else None
+
+
 def _statement(verb: str, table: Table, values: dict[str, Any]) -> Any:
     if verb == "insert":
         return insert(table).values(values).inline()
@@ -161,10 +169,9 @@ def _for_each_row(dialect: Dialect, verb: str, table: Table, fields: Fields) -> 
         kind = table.c[field].type
         if isinstance(kind, JSON):
             converters.append((place, _json_or_null if table.c[field].nullable else to_json))
-        elif isinstance(kind, UtcTime | Boolean) and (
-            convert := kind.dialect_impl(dialect).bind_processor(dialect)
-        ):
-            # A transaction has only a few different times and flags.
+        elif isinstance(kind, UtcTime):
+            converters.append((place, _time_text))
+        elif isinstance(kind, Boolean) and (convert := kind.dialect_impl(dialect).bind_processor(dialect)):
             converters.append((place, lru_cache(maxsize=64)(convert)))
     return _Compiled(compiled.string, places, converters)
 
