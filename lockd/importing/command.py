@@ -4,15 +4,13 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import datetime, tzinfo
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import click
 from sqlalchemy import URL
 
-from lockd.engine.committer import maintenance
-from lockd.importing import csv_source, sources, table_source
+from lockd.importing import csv_source, sources, table_source, writing
 from lockd.importing.reading import MAYBE_ALIVE, STATUSES, Choices, Reading
 from lockd.importing.sources import Source
 from lockd.rules.errors import Invalid
@@ -20,12 +18,9 @@ from lockd.rules.history import imported
 from lockd.rules.history.imported import OldRow
 from lockd.rules.text import notes
 from lockd.store.database import Database
-from lockd.store.write.writer import Writer
 from lockd.warehouse import status_table
 from lockd_proto.columns import table
 
-# A server's heartbeats wait for one batch.
-BATCH_SIZE = 100
 _ROWS_SHOWN = 10
 
 
@@ -97,7 +92,7 @@ def run(source: Source, choices: Choices, db: URL | None) -> bool:
         click.echo(remark, err=True)
     label = "Importing" if db else "Reading"
     with click.progressbar(
-        source.records(), count, label, file=sys.stderr, show_pos=True, update_min_steps=BATCH_SIZE
+        source.records(), count, label, file=sys.stderr, show_pos=True, update_min_steps=100
     ) as records:
         rows = filter(None, reading.rows(records))
         outcome = _write(rows, db, choices.zone) if db else _preview(rows, choices.zone)
@@ -125,17 +120,11 @@ def _about_columns(source: Source) -> Iterator[str]:
 
 
 def _write(rows: Iterator[OldRow], db: URL, zone: tzinfo | None) -> str:
-    added = offered = 0
     with closing(Database.open(db, as_server=False)) as database:
-        writer = Writer(database)
-        # A batch is read with no lock held, which is when a server gets its turn.
-        while batch := list(islice(rows, BATCH_SIZE)):
-            with maintenance(writer, partial(imported.declare, batch)) as tx:
-                added += sum(imported.add(tx, row) for row in batch)
-            offered += len(batch)
+        added, known = writing.write(rows, database)
     return (
         f"Imported {notes.plural(added, 'run')} into {database.label}, "
-        f"reading times as {zone or 'local time'}. {offered - added} were there already"
+        f"reading times as {zone or 'local time'}. {known} were there already"
     )
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -22,6 +23,8 @@ _LONGEST_LINE = 1 << 20
 _NULLS = frozenset({"NULL", "(null)", "\\N"})
 # What SQL*Plus, psql and sqlcmd print among the rows.
 _CHATTER = re.compile(r"(?i)SQL>.*|\(?[\d,]+ rows?( selected| affected)?[.)]?|no rows selected|Elapsed: .*")
+# UTF-16 with no mark is valid UTF-8, in which every other character is a NUL.
+_UNDECODED = re.compile("[\udc80-\udcff]|\0[^\0]\0[^\0]\0")
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip file. Save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save it as CSV",
@@ -45,7 +48,7 @@ def source(path: Path, encoding: str | None, given: Mapping[str, str]) -> Source
             while True:
                 place = f"line {above + rows.line_num + 1}"
                 try:
-                    cells = [cell.strip() for cell in next(rows)]
+                    cells = list(map(str.strip, next(rows)))
                 except StopIteration:
                     return
                 except csv.Error as error:
@@ -84,9 +87,8 @@ def _codec(path: Path, label: str) -> str:
 @contextmanager
 def _lines(path: Path, codec: str) -> Iterator[Iterator[str]]:
     def checked() -> Iterator[str]:
-        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
-            # UTF-16 with no mark is valid UTF-8, in which every other character is a NUL.
-            if re.search("[\udc80-\udcff]|\0[^\0]\0[^\0]\0", line):
+        for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
+            if ("\0" in line or not line.isascii()) and _UNDECODED.search(line):
                 raise Invalid(
                     f"{path}, line {number}: this is not {codec} text. "
                     "Give its --encoding, such as windows-1252, cp949 or utf-16le"
@@ -129,6 +131,6 @@ def _find_header(
 
 
 def _is_decoration(cells: list[str]) -> bool:
-    if not any(cell.strip("-+") for cell in cells):
+    if not "".join(cells).strip("-+"):
         return True
     return bool(_CHATTER.fullmatch(cells[0])) and (cells[0].startswith("SQL>") or not any(cells[1:]))

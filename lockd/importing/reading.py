@@ -87,6 +87,7 @@ class Reading:
         """Yield one for each record, or None if it is left out."""
         # The table has no key, so rows that are alike are told apart by counting them, in a temporary file.
         with closing(sqlite3.connect("")) as repeats:
+            repeats.execute("PRAGMA cache_size = -8000")
             repeats.execute("CREATE TABLE seen (identity BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")
             for record in records:
                 try:
@@ -101,7 +102,7 @@ class Reading:
         job_id, name, start, end, status, *texts = record.values
         if _is_mirrored(job_id):
             return None
-        name, description, params, guid = ("" if each is None else str(each) for each in (name, *texts))
+        name, description, packed, guid = ["" if each is None else str(each) for each in (name, *texts)]
         written_start, written_end = self._time(start), self._time(end)
         try:
             ended_at = self._instant(written_end) if written_end else None
@@ -110,7 +111,7 @@ class Reading:
             raise _Skip("its time is out of range") from None
         if started_at is None:
             raise _Skip("it has no time")
-        if max(started_at, ended_at or started_at) > self._latest:
+        if started_at > self._latest or (ended_at and ended_at > self._latest):
             raise _Skip("its time is in the future")
         if not (letter := self._statuses.get(word := _status(status))):
             word = notes.note(word, 40)
@@ -120,22 +121,23 @@ class Reading:
         dead_before = self._choices.dead_before
         if letter == "R" and not (dead_before and started_at < dead_before):
             raise _Skip(MAYBE_ALIVE)
-        if name.strip() and not fold(name.strip()).startswith(fold(self._choices.name_prefix)):
-            name = self._choices.name_prefix + name.strip()
+        prefix = self._choices.name_prefix
+        if prefix and name.strip() and not fold(name.strip()).startswith(fold(prefix)):
+            name = prefix + name.strip()
         # A file's time is spelt as a driver's is, so that a table and its export are the same rows.
         identity = ascii((str(job_id), name, guid, str(written_start if self._is_file else start)))
         doubt = self._doubt(written_start, written_end, (started_at, ended_at))
         if not doubt and ended_at and ended_at < started_at:
             doubt = "the end is before the start"
         try:
-            row = imported.cleaned(
-                OldRow("", name, guid, letter, description, {}, started_at, ended_at, not doubt), params
-            )
+            params = imported.params(packed)
         except Invalid as error:
             raise _Skip(str(error)) from None
         if doubt and letter == "C":
             self.untimed[doubt] += 1
-        return row._replace(fingerprint=_fingerprint(identity, repeats))
+        name, guid = imported.shown(name), imported.shown(guid)
+        description, fingerprint = imported.description(letter, description), _fingerprint(identity, repeats)
+        return OldRow(fingerprint, name, guid, letter, description, params, started_at, ended_at, not doubt)
 
     def _time(self, value: object) -> date | None:
         try:
@@ -151,11 +153,13 @@ class Reading:
                 )
             raise _Skip(reason, f", has {notes.note(str(value), 60)!r}") from None
 
-    def _instant(self, written: date, fold: int = 0) -> datetime:
-        moment = written if isinstance(written, datetime) else datetime.combine(written, time())
-        return moment.replace(
-            tzinfo=moment.tzinfo or self._choices.zone, fold=fold or moment.fold
-        ).astimezone(UTC)
+    def _instant(self, written: date) -> datetime:
+        clock = written.timetz() if isinstance(written, datetime) else time()
+        return datetime.combine(written, clock, clock.tzinfo or self._choices.zone).astimezone(UTC)
+
+    def _other_instant(self, written: datetime) -> datetime:
+        """Return what else it may mean. That differs only in an hour that the clocks repeat or skip."""
+        return self._instant(written.replace(fold=1))
 
     def _doubt(self, start: date | None, end: date | None, instants: tuple[datetime, datetime | None]) -> str:
         """Return why the run's length is not known."""
@@ -163,7 +167,7 @@ class Reading:
             return "the start or the end is missing"
         if not (isinstance(start, datetime) and isinstance(end, datetime)):
             return "the dates have no time of day. Export them as YYYY-MM-DD HH24:MI:SS"
-        if instants != (self._instant(start, fold=1), self._instant(end, fold=1)):
+        if instants != (self._other_instant(start), self._other_instant(end)):
             return "a time is in the hour in which the clocks changed"
         return ""
 
@@ -185,7 +189,7 @@ def _status(value: object) -> str:
 
 def _is_mirrored(job_id: object) -> bool:
     try:
-        return float(str(job_id).replace(",", "")) < status_table.MIRRORED_IDS_BELOW
+        return "-" in str(job_id) and float(str(job_id).replace(",", "")) < status_table.MIRRORED_IDS_BELOW
     except ValueError:
         return False
 

@@ -27,14 +27,14 @@ def source(connection: Connection, schema: str | None, typed: str | None, given:
     # Untyped, since an Oracle DATE holds a time of day that SQLAlchemy's Date would drop.
     found = table(name, *map(column, header), schema=schema)
     query = select(*(found.c[each].label(f"c{at}") for at, each in enumerate(theirs.values())))
+    places = [list(theirs).index(each) if each in theirs else None for each in status_table.COLUMNS]
+    id_column = theirs.get("job_id", "").upper()
     query = query.order_by(found.c[theirs.get("job_id", theirs["start_timestamp"])])
 
     def records() -> Iterator[Record]:
         with connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
             for number, row in enumerate(rows, 1):
-                values = dict(zip(theirs, row, strict=True))
-                job_id = values.get("job_id")
-                place = f"row {number}" if job_id is None else f"{theirs['job_id'].upper()} {job_id}"
-                yield Record(place, [values.get(each) for each in status_table.COLUMNS])
+                values = [None if at is None else row[at] for at in places]
+                yield Record(f"row {number}" if values[0] is None else f"{id_column} {values[0]}", values)
 
     return Source(theirs, records, is_file=False)

@@ -51,16 +51,22 @@ class TimeReader:
         # By a date's shape, such as 9/9/9999: the orders that fit every date, and dates that tell two apart.
         self._fitting: dict[str, set[str]] = {}
         self._doubts: dict[tuple[str, str, str], tuple[str, str]] = {}
+        self._last_surveyed = ""
+        self._day = lru_cache(4096)(self._only_reading)
 
     def survey(self, value: object, place: str) -> None:
         if self._order or not isinstance(value, str) or _ISO.fullmatch(value):
             return
-        if (found := _parts(value)) and (readings := _readings(found["day"], None)):
-            shape = _shape(found["day"])
+        # Most rows are of the same day as the one before, and so have nothing new to show.
+        if not (found := _parts(value)) or (day := found["day"]) == self._last_surveyed:
+            return
+        self._last_surveyed = day
+        if readings := _readings(day, None):
+            shape = _shape(day)
             self._fitting.setdefault(shape, set(readings)).intersection_update(readings)
             for one, other in combinations(readings, 2):
                 if readings[one] != readings[other]:
-                    self._doubts.setdefault((shape, one, other), (place, found["day"]))
+                    self._doubts.setdefault((shape, one, other), (place, day))
 
     def settle(self) -> list[str]:
         """Return what the other dates have shown about the doubtful ones, or raise the question."""
@@ -91,13 +97,17 @@ class TimeReader:
             return datetime.fromisoformat(text)
         if not (found := _parts(text)):
             raise ValueError(text)
-        readings = _readings(found["day"], self._order)
-        fitting = self._fitting.get(_shape(found["day"])) or readings
-        [day] = {readings[order] for order in fitting if order in readings}
+        day = self._day(found["day"])
         if not found["hour"]:
             return day
         moment = datetime.combine(day, _time_of_day(found))
         return zones.placed(moment, found["zone"], self._zone) if found["zone"] else moment
+
+    def _only_reading(self, written: str) -> date:
+        readings = _readings(written, self._order)
+        fitting = self._fitting.get(_shape(written)) or readings
+        [day] = {readings[order] for order in fitting if order in readings}
+        return day
 
     def _by_pattern(self, text: str, pattern: str) -> date | None:
         # strptime's own %Z knows few zones, and drops the one that it reads.
@@ -169,11 +179,15 @@ def _readings(day: str, given: str | None) -> dict[str, date]:
 
 
 def _time_of_day(found: re.Match[str]) -> time:
-    hour, half = int(found["hour"]), (found["half"] or "").lower()[:1]
+    hours, minutes, seconds, part, half, offset = found.group(
+        "hour", "minute", "second", "part", "half", "offset"
+    )
+    hour = int(hours)
     if half:
-        if hour > 12 and half == "a":
+        is_afternoon = half[0] in "pP"
+        if hour > 12 and not is_afternoon:
             raise ValueError(found[0])
-        hour = hour % 12 + 12 * (half == "p")
-    microseconds = int((found["part"] or "").ljust(6, "0")[:6])
-    zone = time.fromisoformat(f"00:00{found['offset']}").tzinfo if found["offset"] else None
-    return time(hour, int(found["minute"]), int(found["second"] or 0), microseconds, zone)
+        hour = hour % 12 + (12 if is_afternoon else 0)
+    microseconds = int(part.ljust(6, "0")[:6]) if part else 0
+    zone = time.fromisoformat(f"00:00{offset}").tzinfo if offset else None
+    return time(hour, int(minutes), int(seconds or 0), microseconds, zone)

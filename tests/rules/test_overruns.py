@@ -29,7 +29,7 @@ def test_the_bands(newest_first, median, limit):
     baseline = None
     for age, seconds in enumerate(newest_first):
         started = START - timedelta(days=age)
-        baseline = overruns.with_sample(baseline, "job", started, started + timedelta(seconds=seconds))
+        baseline = overruns.with_samples(baseline, "job", [(started, started + timedelta(seconds=seconds))])
     assert overruns.expectation(baseline, 60) == (median, limit)
 
 

@@ -1,6 +1,7 @@
 """How long a run or a step is expected to take, and when it has taken too long."""
 
 import math
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from lockd.rules.state.records import Baseline
@@ -34,9 +35,10 @@ def threshold_for(median_seconds: float | None, floor_seconds: float) -> float |
     return expectation(Baseline("", [[0, round(median_seconds * 1_000_000)]]), floor_seconds)[1]
 
 
-def with_sample(baseline: Baseline | None, key: str, started_at: datetime, ended_at: datetime) -> Baseline:
-    sample = [(started_at - _EPOCH) // _MICROSECOND, max(0, (ended_at - started_at) // _MICROSECOND)]
-    samples = sorted([sample, *(baseline.samples if baseline else ())], reverse=True)[:_SAMPLES]
+def with_samples(baseline: Baseline | None, key: str, spans: Iterable[tuple[datetime, datetime]]) -> Baseline:
+    """Each span is a run's start and its end."""
+    new = [[(start - _EPOCH) // _MICROSECOND, max(0, (end - start) // _MICROSECOND)] for start, end in spans]
+    samples = sorted([*new, *(baseline.samples if baseline else ())], reverse=True)[:_SAMPLES]
     return baseline._replace(samples=samples) if baseline else Baseline(key, samples)
 
 

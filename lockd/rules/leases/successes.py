@@ -43,7 +43,9 @@ def record(tx: Transaction, run: Run) -> None:
     if doubts := anomalies.doubts(before, run):
         tx.put(run, "suspect", doubts)
     tx.save(
-        anomalies.with_rows(overruns.with_sample(before, run.name_key, run.started_at, run.ended_at), run)
+        anomalies.with_rows(
+            overruns.with_samples(before, run.name_key, [(run.started_at, run.ended_at)]), run
+        )
     )
     alarms.note_success(tx, run)
     if not run.once or once.is_cleared(tx, run):

@@ -192,7 +192,7 @@ class EndStep(_StepCommand):
         tx.save(step._replace(status=status, ended_at=tx.wall, exit_code=self.exit_code, overrun=overran))
         if opened and status is Letter.COMPLETE:
             baseline = tx.get(Baseline, self.baseline_key)
-            tx.save(overruns.with_sample(baseline, self.baseline_key, opened.started_at, tx.wall))
+            tx.save(overruns.with_samples(baseline, self.baseline_key, [(opened.started_at, tx.wall)]))
         description = f"Step {step.name} {'failed' if self.failed else 'completed' if status else 'stopped'}"
         return tx.put(revised(run, open_steps=self._others(run)), "step_ended", description)
 

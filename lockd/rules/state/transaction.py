@@ -187,6 +187,11 @@ class Transaction:
             )
         return run
 
+    def put_ended(self, run: Run) -> None:
+        """Add a run that was over before lockd heard of it, and so is of no concern to the live ones."""
+        self.stored[run.id] = None
+        self.changed[run.id] = self.past.ended[run.id] = run
+
     def note(self, event: str, description: str, about: Job | Defaults | Pause | None = None) -> None:
         """Log an event that concerns no run."""
         name, keys = (about.name, [about.name_key]) if about else ("", [])

@@ -26,7 +26,8 @@ from lockd.store.write.statements import Row, in_chunks
 CLOCK_COLUMNS = ("id", "lease_seconds", "revision", *(counter.name for counter in fields(Counters)))
 _READ_CLOCK = select(*(clock.c[name] for name in CLOCK_COLUMNS))
 # With ORDER BY id, a planner would walk the whole history by its primary key.
-_RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known"))
+# Imported runs come by the thousand, and were never live.
+_RUNS_SINCE = ALL_RUNS.where(runs.c.revision > bindparam("known"), ~runs.c.imported)
 _JOB_EVENTS, _PAUSE_EVENTS = ("job_set", "job_deleted"), ("pause", "resume", "recovered")
 _SETTINGS_SINCE = select(events.c.kind, events.c.name_keys, events.c.prefix).where(
     events.c.number > bindparam("known"), events.c.kind.in_([*_JOB_EVENTS, *_PAUSE_EVENTS])
