@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 TOOLS := airflow dbt dagster
-ENVIRONMENTS := $(TOOLS) remote
+ENVIRONMENTS := $(TOOLS) remote prefect
 GENERATED ?= clients/python
 
 .PHONY: run test test-slow test-plugins test-clouds test-remote lint proto lock demo bench chaos

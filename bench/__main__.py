@@ -1,4 +1,16 @@
-"""Run some parts of the benchmark, or all. A missed target is printed, and is not an error."""
+"""Run some parts of the benchmark, or all. A missed target is printed, and is not an error.
+
+\b
+These variables narrow a part. A list has commas between its words.
+  BENCH_CHECKOUT  another checkout, whose programs `basics` and `bulk` then time. It needs its .venv
+  BENCH_WORK      for `bulk`: import, history, csv, archive, log, log-sh
+  BENCH_ROWS      for `bulk`: the number of runs
+  BENCH_SYSTEMS   for `cycles`: etcd, sqlite, postgresql, etcd-one-lease, redis, table, prefect
+  BENCH_ROUNDS    for `cycles`: how often each system is started and measured
+  BENCH_DB        for `everything`: sqlite, postgresql
+  BENCH_ONLY      for `everything`: a regular expression for its rows, such as 'lockctl job|page /jobs'
+  BENCH_ITEMS     for `everything`: the size of the large input
+"""
 
 import os
 import shutil
@@ -8,11 +20,12 @@ import click
 
 from bench import (
     basics,
+    bulk,
     bystander,
     claimed,
     cycles,
+    everything,
     history,
-    importing,
     jobs,
     jobs_page,
     overlaps,
@@ -25,11 +38,12 @@ from tests.harness import postgres
 
 PARTS = {
     "basics": basics,
+    "bulk": bulk,
     "bystander": bystander,
     "claimed": claimed,
     "cycles": cycles,
+    "everything": everything,
     "history": history,
-    "importing": importing,
     "jobs": jobs,
     "jobs-page": jobs_page,
     "overlaps": overlaps,
@@ -44,9 +58,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 def main(parts):
     parts = parts or PARTS
-    if "cycles" in parts and not shutil.which("etcd"):
-        raise click.ClickException("cycles needs etcd: apt-get install etcd-server")
-    if {"basics", "bystander", "cycles", "settling", "supervising"} & set(parts) and not (
+    if {"basics", "bystander", "everything", "settling", "supervising"} & set(parts) and not (
         shutil.which("redis-server") and postgres.find_programs()
     ):
         raise click.ClickException("these parts need: apt-get install postgresql redis-server")

@@ -42,6 +42,26 @@ def beat(address, pipe):
     pipe.send(times)
 
 
+@contextmanager
+def heartbeats(server):
+    """Yield a list that has the times of a bystander's heartbeats, once the block is over."""
+    ours, theirs = processes.Pipe()
+    processes.Process(target=beat, args=(server.address, theirs), daemon=True).start()
+    theirs.close()
+    ours.recv()
+    times = []
+    yield times
+    ours.send("stop")
+    # A lost lease ends the bystander, and this with it.
+    times += ours.recv()
+
+
+def report_heartbeats(times):
+    slow = statistics.quantiles(times, n=100, method="inclusive")[-1]
+    report("  a heartbeat, 99th percentile", slow, "ms", at_most=250)
+    report("  the slowest", max(times), "ms", at_most=1000)
+
+
 def at_once(servers, method, requests):
     """Send them all without waiting, to each replica in turn, and again any that is refused as overload."""
     transports = [server.client().transport for server in servers]
@@ -203,22 +223,10 @@ def measure(load, databases):
     with ExitStack() as parts:
         servers = [parts.enter_context(lockd(each)) for each in databases]
         peaks = [parts.enter_context(capped(each)) for each in servers]
-        ours, theirs = processes.Pipe()
-        processes.Process(target=beat, args=(servers[0].address, theirs), daemon=True).start()
-        theirs.close()
-        ours.recv()
-        load(servers)
-        ours.send("stop")
-        # A lost lease ends the bystander, and this with it.
-        times = ours.recv()
+        with heartbeats(servers[0]) as times:
+            load(servers)
         print(f"  {load.__doc__}")
-        report(
-            "  a heartbeat, 99th percentile",
-            statistics.quantiles(times, n=100, method="inclusive")[-1],
-            "ms",
-            at_most=250,
-        )
-        report("  the slowest", max(times), "ms", at_most=1000)
+        report_heartbeats(times)
         report("  the server's peak", max(peak() for peak in peaks) / 2**20, "MiB", at_most=512)
 
 

@@ -12,7 +12,6 @@ from lockd_client import Client
 
 # grpcio, which speaks to etcd, does not survive a fork.
 processes = multiprocessing.get_context("spawn")
-_WARM_UP_SECONDS = 0.5
 
 
 class Load(NamedTuple):
@@ -32,12 +31,16 @@ def cpu_seconds(pids):
     return sum(sum(each.cpu_times()[:2]) for root in roots for each in (root, *root.children(recursive=True)))
 
 
-def _generate(connect, address, names, ready, seconds, results):
+def names_of(clients):
+    return [f"bench/{number}" for number in range(clients)]
+
+
+def _generate(connect, address, names, ready, warm_up_seconds, seconds, results):
     hold, took = connect(address), []
     with hold(names[0]):
         pass
     ready.wait()
-    begin = time.perf_counter() + _WARM_UP_SECONDS
+    begin = time.perf_counter() + warm_up_seconds
 
     def cycle(name):
         while (started := time.perf_counter()) < begin + seconds:
@@ -54,24 +57,28 @@ def _generate(connect, address, names, ready, seconds, results):
             # An error leaves no result, which fails the round.
             each.result()
     results.put((took, (time.process_time() - cpu) / seconds))
+    # PostgreSQL has a process for each connection, whose CPU time has yet to be read.
+    ready.wait(60)
 
 
-def measure(connect, address, server_pids, clients, process_count=1, seconds=3):
-    names = [f"bench/{number}" for number in range(clients)]
+def measure(connect, address, server_pids, clients, process_count=1, seconds=3, warm_up_seconds=0.5):
+    names = names_of(clients)
     ready, results = processes.Barrier(process_count + 1), processes.Queue()
     workers = [
         processes.Process(
-            target=_generate, args=(connect, address, names[index::process_count], ready, seconds, results)
+            target=_generate,
+            args=(connect, address, names[index::process_count], ready, warm_up_seconds, seconds, results),
         )
         for index in range(process_count)
     ]
     for worker in workers:
         worker.start()
     ready.wait(60)
-    time.sleep(_WARM_UP_SECONDS)
+    time.sleep(warm_up_seconds)
     cpu = cpu_seconds(server_pids)
     times, loads = zip(*(results.get(timeout=seconds + 60) for _ in workers), strict=True)
     cpu = cpu_seconds(server_pids) - cpu
+    ready.wait(60)
     for worker in workers:
         worker.join()
     took = [each for one in times for each in one]

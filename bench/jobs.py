@@ -6,39 +6,22 @@ from functools import partial
 
 import psutil
 
-from bench import bystander
-from bench.generator import processes
+from bench.bystander import heartbeats
+from bench.inputs import jobs_file
 from bench.tools import lockd, medians, milliseconds, postgres, report
 from tests.harness.postgres import find_programs
 
 COUNT = int(os.environ.get("BENCH_JOBS", 10_000))
 IDLE_SECONDS = 10
 SAMPLES = 300
-ZONES = ("UTC", "Asia/Seoul", "Europe/Berlin", "America/New_York")
-
-
-def tables_of(count):
-    """Nearly every job has a schedule of its own, so that no cache flatters the figures."""
-    prefixes = (f'[prefixes."team{n}/"]\nowner = "Team {n}"\n' for n in range(min(count, 100)))
-    jobs = (
-        f'[jobs."team{n % 100}/job{n}"]\nschedule = "{n % 60} {n // 60 % 24} * * {n // 1440 % 7}"\n'
-        f'within = "4h"\ntimezone = "{ZONES[n % 4]}"\nrunbook = "https://wiki.example.com/job{n}"\n'
-        for n in range(count)
-    )
-    return [*prefixes, *jobs]
 
 
 def apply_beside_a_bystander(server):
-    ours, theirs = processes.Pipe()
-    processes.Process(target=bystander.beat, args=(server.address, theirs), daemon=True).start()
-    theirs.close()
-    ours.recv()
-    apply = partial(server.client().apply_jobs, "".join(tables_of(COUNT)))
-    report(f"Applying {COUNT:,} jobs", milliseconds(apply) / 1000, "s", at_most=5)
-    report("Applying them again", milliseconds(apply) / 1000, "s", at_most=5)
-    ours.send("stop")
-    # A lost lease ends the bystander, and this with it.
-    report("A bystander's slowest heartbeat meanwhile", max(ours.recv()), "ms", at_most=1000)
+    apply = partial(server.client().apply_jobs, jobs_file(COUNT))
+    with heartbeats(server) as times:
+        report(f"Applying {COUNT:,} jobs", milliseconds(apply) / 1000, "s", at_most=5)
+        report("Applying them again", milliseconds(apply) / 1000, "s", at_most=5)
+    report("A bystander's slowest heartbeat meanwhile", max(times), "ms", at_most=1000)
     assert sum(job.deadline_at is not None for job in server.client().jobs()) == COUNT
 
 
@@ -58,7 +41,7 @@ CALLS = {
 def measure(new_database):
     with lockd(new_database()) as many, lockd(new_database()) as one:
         apply_beside_a_bystander(many)
-        one.client().apply_jobs("".join(tables_of(1)))
+        one.client().apply_jobs(jobs_file(1))
         for what, call in CALLS.items():
             crowded, alone = medians([partial(call, server.client()) for server in (many, one)], SAMPLES)
             report(f"{what}, against a server with one job", crowded / alone, "times", at_most=1.2)

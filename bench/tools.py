@@ -1,3 +1,4 @@
+import os
 import statistics
 import subprocess
 import tempfile
@@ -6,10 +7,17 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import click
+
 from tests.harness.postgres import Postgres
-from tests.harness.server import Server, environment
+from tests.harness.server import BIN, Server, environment
 
 COMMAND_ROUNDS = 30
+_OTHER = os.environ.get("BENCH_CHECKOUT")
+CHECKOUT = Path(_OTHER).absolute() if _OTHER else Path(__file__).parents[1]
+PROGRAMS = CHECKOUT / ".venv/bin" if _OTHER else BIN
+LOCKD, LOCKCTL, PYTHON = (PROGRAMS / name for name in ("lockd", "lockctl", "python"))
+LOCKCTL_SH = CHECKOUT / "clients/shell/lockctl.sh"
 
 
 @contextmanager
@@ -22,7 +30,9 @@ def scratch():
 @contextmanager
 def lockd(db=None, *options, env=None):
     with scratch() as folder:
-        server = Server(folder, db or f"sqlite:///{folder}/lockd.db", *options, env=env).start()
+        server = Server(folder, db or f"sqlite:///{folder}/lockd.db", *options, env=env)
+        server.programs = PROGRAMS
+        server.start()
         try:
             yield server
         finally:
@@ -53,6 +63,14 @@ def medians(calls, rounds):
 def command_medians(commands, **env):
     run = partial(subprocess.run, env=environment(**env), check=True, capture_output=True)
     return medians([partial(run, command) for command in commands], COMMAND_ROUNDS)
+
+
+def chosen(variable, names):
+    """Return the names that the variable lists, with commas between them, or else all."""
+    wanted = [each.strip().lower() for each in os.environ.get(variable, "").split(",") if each.strip()]
+    if unknown := set(wanted) - set(names):
+        raise click.ClickException(f"{variable} takes {', '.join(names)}, not {', '.join(sorted(unknown))}")
+    return [name for name in names if name in wanted or not wanted]
 
 
 def report(what, value, unit="", at_most=None, at_least=None):

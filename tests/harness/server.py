@@ -38,6 +38,8 @@ def sql(url, statement, **values):
 class Server:
     """A `lockd serve` process that keeps its ports over restarts."""
 
+    programs = BIN
+
     def __init__(self, folder, db, *options, env=None):
         self.db = db
         self.options = list(options)
@@ -54,7 +56,7 @@ class Server:
     def _spawn(self, arguments):
         with self.log_file.open("w") as log:
             return subprocess.Popen(
-                [BIN / "lockd", *arguments], stdout=log, stderr=log, env=environment(**self.env)
+                [self.programs / "lockd", *arguments], stdout=log, stderr=log, env=environment(**self.env)
             )
 
     def await_ready(self):

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from bench import basics, bystander, generator, tools
+from bench import alternatives, basics, bystander, cycles, generator, tools
 from bench.__main__ import PARTS
 from tests.conftest import require
 from tests.harness.postgres import find_programs
@@ -18,10 +18,11 @@ SMALL = {
         "cpu_percent": partial(basics.cpu_percent, seconds=0),
         "hand_over_ms": partial(generator.hand_over_ms, rounds=1),
     },
+    "bulk": {"RUNS": 500},
     "bystander": {"WAITERS": 5, "LOADS": [bystander.waiters_cancel]},
     "claimed": {"RUNS": 500, "SAMPLES": 1},
+    "everything": {"SIZES": (1, 2), "SAMPLES": 1},
     "history": {"SIZES": (500, 1000), "SAMPLES": 1},
-    "importing": {},
     "jobs": {"COUNT": 5, "SAMPLES": 1, "IDLE_SECONDS": 0},
     "jobs-page": {"JOBS": 5},
     "overlaps": {"RUNS": 500, "SAMPLES": 1},
@@ -54,7 +55,7 @@ SMALL_LOADS = {
 def shrink(monkeypatch):
     monkeypatch.setattr(tools, "Server", ForkedServer)
     monkeypatch.setattr(tools, "COMMAND_ROUNDS", 1)
-    monkeypatch.setenv("BENCH_ROWS", "20")
+    monkeypatch.setenv("BENCH_DB", "sqlite")
 
     def set_sizes(module, sizes):
         for name, size in sizes.items():
@@ -63,7 +64,7 @@ def shrink(monkeypatch):
     return set_sizes
 
 
-# `cycles` needs etcd and `remote` needs Trino, so they are only imported.
+# `cycles` has a test of its own. `remote` needs Trino, so it is only imported.
 @pytest.mark.parametrize("part", [part for part in PARTS if part not in ("cycles", "remote")])
 def test_a_part_reports_its_figures(shrink, capsys, part):
     require(find_programs(), "postgresql")
@@ -71,6 +72,20 @@ def test_a_part_reports_its_figures(shrink, capsys, part):
     shrink(PARTS[part], SMALL[part])
     PARTS[part].main()
     assert ": at most " in capsys.readouterr().out
+
+
+def test_cycles_measures_the_chosen_systems_and_skips_a_missing_one(shrink, monkeypatch, capsys, tmp_path):
+    require(find_programs(), "postgresql")
+    monkeypatch.setenv("BENCH_SYSTEMS", "table, Prefect")
+    monkeypatch.setattr(alternatives, "PREFECT", tmp_path / "prefect")
+    # Cycles count if they start within the time, so there has to be enough of it to outlast a stall.
+    briefly = partial(generator.measure, seconds=2, warm_up_seconds=0)
+    shrink(cycles, {"ROUNDS": 1, "CLIENTS": 2, "measure": briefly})
+    cycles.main()
+    printed = capsys.readouterr().out
+    assert "Skipped: Prefect" in printed
+    assert "A status table in PostgreSQL, not safe\n    2 clients: " in printed
+    assert "lockd" not in printed
 
 
 @pytest.mark.parametrize("load", bystander.LOADS)
