@@ -8,7 +8,6 @@ from bench import inputs
 from bench.bystander import at_once
 from bench.tools import LOCKD, lockd
 from lockd.api import keys
-from lockd.rules import bounds
 from lockd_client import AsyncClient
 from tests.harness.async_client import Blocking
 from tests.harness.history import JOBS, fill
@@ -17,6 +16,8 @@ from tests.harness.shell import finish
 
 _RUNS_PER_ITEM = 5
 _REJECTS_PER_ITEM = 50
+# lockctl.sh waits for no more at once.
+_MOST_NAMES = 200
 # Only the runs of status.csv are as old as this.
 OLD_SECONDS = 365 * 86400
 
@@ -45,7 +46,7 @@ class Site:
         # It undoes a sample's changes, so that the next finds the site as large as it was.
         self.tidying = ExitStack()
         self.jobs_file = inputs.jobs_file(size)
-        self.names = [f"done/{number}" for number in range(min(size // 10 + 1, bounds.OTHER_NAMES))]
+        self.names = [f"done/{number}" for number in range(min(size // 10 + 1, _MOST_NAMES))]
         self._numbers = itertools.count()
         self._client = server.client()
         self._async_client = Blocking(AsyncClient(server.address))
