@@ -16,7 +16,7 @@ from platformdirs import user_state_path
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
-from lockd import log, server
+from lockd import log
 from lockd.api import keys
 from lockd.api.address import Address, CannotListen
 from lockd.engine.committer import maintenance
@@ -182,6 +182,9 @@ def serve(**options: Any) -> None:
     Example:
       lockd serve --db postgresql://lockd@localhost/lockd
     """
+    # Not before now, since gRPC and the dashboard would nearly double the start of every other verb.
+    from lockd import server
+
     server_log = log.Log(options["log_format"])
     logging.root.handlers = [server_log]
     try:

@@ -73,7 +73,7 @@ def fetch_defaults(connection: Connection, *conditions: ColumnElement[bool]) -> 
 
 
 def fetch_pauses(connection: Connection, *conditions: ColumnElement[bool]) -> list[Pause]:
-    return [Pause(**row) for row in connection.execute(select(pauses).where(*conditions)).mappings()]
+    return list(map(Pause._make, connection.execute(select(pauses).where(*conditions)).all()))
 
 
 def fetch_ledger(connection: Connection) -> Ledger:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import signal
+import time
 import zlib
 from datetime import datetime, tzinfo
 from typing import Any
@@ -100,11 +101,16 @@ async def wait(exchange: Exchange, given: Given) -> ScriptReply:
     questions = _questions_of_wait(exchange, given, again)
     answers = {name: await _is_free_or_done(exchange, question) for name, question in questions.items()}
     # The first reply is not held, so that a wrong address shows at once.
-    if again and (first_missing := next((name for name, (is_so, _) in answers.items() if not is_so), None)):
-        held = questions[first_missing] | {"poll_seconds": min(left, _POLL_SECONDS)}
-        answers[first_missing] = await _is_free_or_done(exchange, held)
+    if again and (to_await := [name for name, (is_so, _) in answers.items() if not is_so]):
+        ends = time.monotonic() + min(left, _POLL_SECONDS)
+        # In turn, since asking about them all at each arrival would take the square of their number in calls.
+        for awaited in to_await:
+            held = questions[awaited] | {"poll_seconds": max(0.0, ends - time.monotonic())}
+            answers[awaited] = await _is_free_or_done(exchange, held)
+            if not answers[awaited][0]:
+                break
         # A name that was free may have been taken meanwhile.
-        for name in questions.keys() - {first_missing}:
+        for name in questions.keys() - {awaited}:
             answers[name] = await _is_free_or_done(exchange, questions[name])
     warnings = [reply.warning for _, reply in answers.values() if reply.warning and not again]
     missing = {name: reply for name, (is_so, reply) in answers.items() if not is_so}

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import CTE, ColumnElement, Connection, ScalarSelect, or_, select
+from sqlalchemy import ColumnElement, Connection, or_, select
 
 from lockd.rules.access import Access
 from lockd.rules.history.status import Status
 from lockd.rules.state.model import Job, Letter, Run
 from lockd.rules.state.settings import Settings
-from lockd.store.read import attention, chains, overview, reader
+from lockd.store.read import attention, chains, overview, reader, run_names
 from lockd.store.read.overview import Span
-from lockd.store.rows import fetch_defaults, fetch_jobs, fetch_pauses
+from lockd.store.rows import fetch_defaults, fetch_jobs
 from lockd.store.schema import jobs, runs
 from lockd_proto.names import fold
 
@@ -43,7 +43,7 @@ class Listing(NamedTuple):
 
 
 def names_containing(connection: Connection, access: Access, part: str) -> list[str]:
-    found = (connection.scalars(select(names.c.key)).all() for names in _names_run(access))
+    found = (connection.scalars(select(names.c.key)).all() for names in run_names.under_each_prefix(access))
     return [key for keys in found for key in keys if key and part in key]
 
 
@@ -53,7 +53,7 @@ def listing(
     """Return a page of the jobs whose name or owner has the folded text. Those in trouble come first."""
     keys: set[str] = set()
     failed: set[str] = set()
-    for names in _names_run(access):
+    for names in run_names.under_each_prefix(access):
         results = select(names.c.key, overview.last_finished(names.c.key, runs.c.status))
         rows = connection.execute(results.where(names.c.key.is_not(None))).all()
         keys.update([key for key, _ in rows])
@@ -73,20 +73,6 @@ def listing(
     return Listing(list(entries), len(keys), len(troubled), len(failed_earlier), skipped)
 
 
-def _names_run(access: Access) -> Iterator[CTE]:
-    """Step from each name to the next in the index, which costs the same however often each has run."""
-    for prefix in access.prefixes or ("",):
-
-        def first(condition: ColumnElement[bool], prefix: str = prefix) -> ScalarSelect[Any]:
-            within = select(runs.c.name_key).where(
-                condition, runs.c.name_key <= prefix + reader.LAST_CHARACTER
-            )
-            return within.order_by(runs.c.name_key).limit(1).correlate_except(runs).scalar_subquery()
-
-        names = select(first(runs.c.name_key >= prefix).label("key")).cte("names", recursive=True)
-        yield names.union_all(select(first(runs.c.name_key > names.c.key)).where(names.c.key.is_not(None)))
-
-
 def _matching(connection: Connection, keys: set[str], seen: ColumnElement[bool], search: str) -> set[str]:
     owned = select(jobs.c.name_key, jobs.c.owner).where(seen, jobs.c.owner.is_not(None))
     owners = {key: owner for key, owner in connection.execute(owned).all()}  # noqa: C416 (rows, not pairs)
@@ -102,7 +88,7 @@ def _matching(connection: Connection, keys: set[str], seen: ColumnElement[bool],
 def _entries(connection: Connection, keys: list[str], found: attention.Findings) -> Iterator[Entry]:
     settings = Settings(
         fetch_jobs(connection, jobs.c.name_key.in_(keys)),
-        fetch_pauses(connection),
+        reader.pauses_that_may_cover(connection, keys),
         fetch_defaults(connection),
     )
     is_live = or_(runs.c.status == Letter.RUNNING.value, runs.c.status.is_(None))

@@ -1,6 +1,7 @@
 """What lockd knows of names: which there are, and what has succeeded under one."""
 
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, exists, select
 
@@ -11,7 +12,7 @@ from lockd.rules.state.model import Job
 from lockd.rules.state.periods import Period
 from lockd.rules.state.records import Success
 from lockd.store import former_keys
-from lockd.store.read import claimed, job_lists, keyless, reader
+from lockd.store.read import claimed, job_lists, keyless, reader, run_names
 from lockd.store.schema import baselines, claims, jobs, past_claims, runs, successes
 
 _NAMES_LISTED = 200
@@ -60,16 +61,13 @@ def _with_no_key(connection: Connection, query: Succeeded, job: Job) -> Success 
 
 
 def listed(connection: Connection, query: ListNames) -> Names:
-    """Each name costs one step down an index, however many runs it has."""
-    found: dict[str, str] = {}
-    for table in (runs, jobs):
-        key, room = table.c.name_key, _NAMES_LISTED
-        for prefix in sorted(query.within.prefixes or [""]):
-            further = key >= prefix
-            while room:
-                next_name = select(key, table.c.name).where(further).order_by(key).limit(1)
-                row = connection.execute(next_name).first()
-                if row is None or not row.name_key.startswith(prefix):
-                    break
-                found[row.name_key], further, room = row.name, key > row.name_key, room - 1
-    return Names([found[key] for key in sorted(found)[:_NAMES_LISTED]])
+    found: list[Any] = []
+    for names in run_names.under_each_prefix(query.within, _NAMES_LISTED):
+        spelling = select(runs.c.name).where(runs.c.name_key == names.c.key).order_by(runs.c.started_at)
+        of_runs = select(names.c.key, spelling.limit(1).scalar_subquery()).where(names.c.key.is_not(None))
+        found += connection.execute(of_runs)
+    of_jobs = select(jobs.c.name_key, jobs.c.name).where(reader.in_prefixes(jobs.c.name_key, query.within))
+    found += connection.execute(of_jobs.order_by(jobs.c.name_key).limit(_NAMES_LISTED))
+    # A job's settings come last, so their spelling wins.
+    spelled = dict(found)
+    return Names([spelled[key] for key in sorted(spelled)[:_NAMES_LISTED]])

@@ -112,7 +112,9 @@ def live(connection: Connection, status: Status) -> Live:
     # Waiters have no start yet, so after those behind a stale run, these are the first to have come.
     shown = first(waiting, IS_WAITING, OTHERS_SHOWN, is_behind_stale_run(viewer).desc()).shown
     waiters = chains.trace(connection, shown, viewer)
-    paused = status.pauses(Settings(pauses=fetch_pauses(connection)))
+    key = status.name_key
+    stored = reader.pauses_that_may_cover(connection, [key]) if key else fetch_pauses(connection)
+    paused = status.pauses(Settings(pauses=stored))
     # The newest is the one that an admin looks for, but lockd's own stops everything.
     paused.sort(key=lambda pause: (pause.scope == EVERY_NAME, pause.paused_at), reverse=True)
     return Live(

@@ -14,12 +14,13 @@ from lockd.rules.access import Access
 from lockd.rules.errors import Invalid
 from lockd.rules.history.pages import Room
 from lockd.rules.history.queries import Events, History, Page, Watch
-from lockd.rules.state.model import Event, Job, Run
+from lockd.rules.state.model import Event, Job, Pause, Run
 from lockd.rules.state.settings import Settings
 from lockd.store.rows import (
     ALL_RUNS,
     fetch_defaults,
     fetch_jobs,
+    fetch_pauses,
     fetch_runs,
     runs_in_turn,
     stream,
@@ -89,6 +90,11 @@ def job(connection: Connection, name: str, name_key: str) -> Job:
 
 def with_defaults(connection: Connection, stored: Iterable[Job]) -> list[Job]:
     return list(map(Settings(defaults=fetch_defaults(connection)).with_defaults, stored))
+
+
+def pauses_that_may_cover(connection: Connection, name_keys: Collection[str]) -> list[Pause]:
+    """Return those of the names themselves, and those of every prefix."""
+    return fetch_pauses(connection, pauses.c.prefix | pauses.c.name_key.in_(name_keys))
 
 
 def settling(connection: Connection) -> tuple[list[Run], float]:

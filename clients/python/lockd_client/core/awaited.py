@@ -32,17 +32,24 @@ class Awaited:
         tokens = link.caller.enclosing_tokens(link.addresses)
         question = success or {"verify_name": on_warning is not None, "enclosing_tokens": tokens}
         self._questions = dict.fromkeys(names, question)
-        self._first_missing = names[0]
+        self._to_await = [names[0]]
         self._doubted: set[str] = set()
 
     def look(self, poll_seconds: float) -> Routine[Missing]:
-        """Wait for one missing name, and then ask about all the others: one that was free may be taken."""
-        replies = {self._first_missing: (yield from self._ask(self._first_missing, poll_seconds))}
+        """Wait for each missing name in turn, and then ask about the others: one that was free may be taken.
+
+        Asking about them all whenever one arrives would take the square of their number in calls.
+        """
+        ends, replies = self._link.now() + poll_seconds, {}
+        for name in self._to_await:
+            replies = {name: (yield from self._ask(name, max(0.0, ends - self._link.now())))}
+            if self._answer not in replies[name]:
+                break
         for name in self._questions:
             if name not in replies:
                 replies[name] = yield from self._ask(name, 0)
         missing = {name: replies[name] for name in self._questions if self._answer not in replies[name]}
-        self._first_missing = next(iter(missing), self._first_missing)
+        self._to_await = list(missing)
         return missing
 
     def _ask(self, name: str, poll_seconds: float) -> Routine[dict[str, Any]]:
