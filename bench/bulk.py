@@ -76,11 +76,6 @@ def history_in(folder):
     return url
 
 
-def lines_with(text, path):
-    with path.open() as lines:
-        return sum(text in line for line in lines)
-
-
 def importing(folder, target):
     inputs.write_status_table(folder / "status.csv", RUNS)
     with lockd() as server:
@@ -93,14 +88,14 @@ def history_as_json(folder, target):
     with lockd(history_in(folder)) as server:
         command = [LOCKCTL, "history", "--json", "--limit", str(2 * RUNS)]
         output = measure(f"lockctl history --json, {RUNS:,} runs", command, server, folder, target)
-    assert lines_with('"name": "dw/job', output) == RUNS
+    assert output.read_bytes().count(b'"host": "agent1"') == RUNS
 
 
 def history_as_csv(folder, target):
     with lockd(history_in(folder)) as server:
         command = ["curl", "-sS", "--fail", "--noproxy", "*", f"{server.url}/history.csv"]
         output = measure(f"The CSV export, {RUNS:,} runs", command, server, folder, target)
-    assert lines_with("dw/job", output) == RUNS
+    assert output.read_bytes().count(b"dw/job") == RUNS
 
 
 def archive(folder, target):

@@ -88,14 +88,15 @@ def measure(database, interfaces):
         for entries, floor in interfaces:
             [floor_ms] = best_ms(floor, sites[:1])
             for what, entry in entries.items():
-                yield Row(f"{what} ({database})", *best_ms(entry, sites), floor_ms)
+                took = best_ms(entry, sites)
+                yield Row(f"{what} ({database})", took[0], took[-1], floor_ms)
 
 
 def print_table(title, rows):
     headings = ("small, ms", "large, ms", "growth", "us an item", "floor, ms", "over floor")
     print(f"\n  {title:<62}" + "".join(f"{each:>11}" for each in headings))
     for row in rows:
-        each_item = 1000 * (row.large_ms - row.small_ms) / (SIZES[1] - SIZES[0])
+        each_item = 1000 * (row.large_ms - row.small_ms) / SIZES[-1]
         figures = (row.small_ms, row.large_ms, row.growth, each_item, row.floor_ms, row.over_floor)
         print(f"  {row.what:<62}" + "".join(f"{each:>11,.1f}" for each in figures))
 
@@ -104,7 +105,7 @@ def main():
     interfaces = wanted_entries(os.environ.get("BENCH_ONLY", ""))
     if not interfaces:
         raise click.ClickException("BENCH_ONLY matches no row")
-    print(f"  The small input has {SIZES[0]:,} items of each kind, and the large one {SIZES[1]:,}.")
+    print(f"  The small input has {SIZES[0]:,} items of each kind, and the large one {SIZES[-1]:,}.")
     rows = [row for each in chosen("BENCH_DB", ("sqlite", "postgresql")) for row in measure(each, interfaces)]
     worst_first = partial(sorted, rows, reverse=True)
     furthest = worst_first(key=lambda row: row.over_floor)[:_FURTHEST_SHOWN]

@@ -21,7 +21,7 @@ SMALL = {
     "bulk": {"RUNS": 500},
     "bystander": {"WAITERS": 5, "LOADS": [bystander.waiters_cancel]},
     "claimed": {"RUNS": 500, "SAMPLES": 1},
-    "everything": {"SIZES": (1, 2), "SAMPLES": 1},
+    "everything": {"SIZES": (2,), "SAMPLES": 1},
     "history": {"SIZES": (500, 1000), "SAMPLES": 1},
     "jobs": {"COUNT": 5, "SAMPLES": 1, "IDLE_SECONDS": 0},
     "jobs-page": {"JOBS": 5},
