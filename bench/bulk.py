@@ -102,7 +102,7 @@ def archive(folder, target):
     with lockd(history_in(folder)) as server:
         command = [LOCKCTL, "archive", "--older-than", "0", "--to", folder / "old.gz"]
         measure(f"lockctl archive, {RUNS:,} runs", command, server, folder, target)
-    assert sum(each.run.name != "bystander" for each in read_archive(folder / "old.gz")) == RUNS
+    assert sum(run.name != "bystander" for run in read_archive(folder / "old.gz")) == RUNS
 
 
 def count_log(program, folder, target):

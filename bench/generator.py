@@ -32,7 +32,7 @@ def cpu_seconds(pids):
 
 
 def names_of(clients):
-    return [f"bench/{number}" for number in range(clients)]
+    return [f"bench-{number}" for number in range(clients)]
 
 
 def _generate(connect, address, names, ready, warm_up_seconds, seconds, results):
