@@ -3,9 +3,27 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from datetime import datetime
+from enum import StrEnum
+from functools import cache
+from itertools import starmap
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Row, Select, bindparam, select
+import orjson
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Integer,
+    Row,
+    Select,
+    Text,
+    bindparam,
+    cast,
+    select,
+    type_coerce,
+)
 
 from lockd.rules.state import settlement
 from lockd.rules.state.ledger import Ledger
@@ -28,15 +46,24 @@ from lockd.rules.state.signs import Clue, Sign
 from lockd.store.schema import claims, job_defaults, jobs, pauses, runs, successes
 
 RUN_DEFAULTS = {field.name: field.default for field in fields(Run)}
-ALL_RUNS = select(*(runs.c[field] for field in RUN_DEFAULTS))
-LIVE_RUNS = ALL_RUNS.where(runs.c.id.in_(select(claims.c.run_id))).order_by(runs.c.id)
-_RUNS_BY_ID = ALL_RUNS.where(runs.c.id.in_(bindparam("ids", expanding=True)))
+RUN_FIELDS = tuple(RUN_DEFAULTS)
 _RUNS_AT_A_TIME = 25
 ALL_JOBS = select(*(jobs.c[field] for field in Job._fields))
 
 
+def _as_stored(column: Column[Any]) -> ColumnElement[Any]:
+    """Most of a run's flags and lists are at their defaults, so `_runs` converts only the others."""
+    if isinstance(column.type, JSON):
+        return cast(column, Text)
+    return type_coerce(column, Integer) if isinstance(column.type, Boolean) else column
+
+
+ALL_RUNS = select(*(_as_stored(runs.c[field]) for field in RUN_FIELDS))
+LIVE_RUNS = ALL_RUNS.where(runs.c.id.in_(select(claims.c.run_id))).order_by(runs.c.id)
+
+
 def fetch_runs(connection: Connection, query: Select[Any], values: dict[str, Any] | None = None) -> list[Run]:
-    return list(map(_run, connection.execute(query, values)))
+    return _runs(connection.execute(query, values).all(), RUN_FIELDS)
 
 
 def stream(
@@ -51,16 +78,27 @@ def stream(
         rest = query.where(key > rows[-1]._mapping[key])
 
 
-def stream_runs(connection: Connection, query: Select[Any]) -> Iterator[Run]:
-    return runs_in_turn(connection, connection.scalars(query.with_only_columns(runs.c.id)).all())
+def stream_runs(
+    connection: Connection, query: Select[Any], only: tuple[str, ...] = RUN_FIELDS
+) -> Iterator[Run]:
+    return runs_in_turn(connection, connection.scalars(query.with_only_columns(runs.c.id)).all(), only)
 
 
-def runs_in_turn(connection: Connection, ids: Sequence[int]) -> Iterator[Run]:
-    """Fetch few more than are used, since one can be megabytes."""
+def runs_in_turn(
+    connection: Connection, ids: Sequence[int], only: tuple[str, ...] = RUN_FIELDS
+) -> Iterator[Run]:
+    """Fetch few more than are used, since one can be megabytes. Fields outside `only` are left unset."""
     for start in range(0, len(ids), _RUNS_AT_A_TIME):
         some = ids[start : start + _RUNS_AT_A_TIME]
-        found = {run.id: run for run in fetch_runs(connection, _RUNS_BY_ID, {"ids": some})}
+        rows = connection.execute(_runs_by_id(only), {"ids": some}).all()
+        found = {run.id: run for run in _runs(rows, only)}
         yield from filter(None, map(found.get, some))
+
+
+@cache
+def _runs_by_id(only: tuple[str, ...]) -> Select[Any]:
+    columns = (_as_stored(runs.c[field]) for field in only)
+    return select(*columns).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 
 
 def fetch_jobs(connection: Connection, *conditions: ColumnElement[bool]) -> list[Job]:
@@ -98,13 +136,39 @@ def params_text(run: Run) -> str:
     return ";".join([f"{name} - {value}" for name, value in run.params.items()])
 
 
-def _run(row: Row[Any]) -> Run:
-    stored = zip(RUN_DEFAULTS.items(), row, strict=True)
-    values = {field: value for (field, default), value in stored if value is not default}
-    for field, read in _READERS.items():
-        if field in values:
-            values[field] = read(values[field])
-    return Run(**values)
+def _runs(rows: Sequence[Row[Any]], selected: tuple[str, ...]) -> list[Run]:
+    """A column at a time, since most columns are at their default in every row, and need no work."""
+    if not rows:
+        return []
+    columns: dict[str, Sequence[object]] = {}
+    for (field, usual, read), stored in zip(_readings(selected), zip(*rows, strict=True), strict=True):
+        if stored.count(usual) < len(rows):
+            default = RUN_DEFAULTS[field]
+            columns[field] = [default if each == usual else read(each) for each in stored] if read else stored
+    return [Run(**dict(zip(columns, values, strict=True))) for values in zip(*columns.values(), strict=True)]
+
+
+@cache
+def _readings(selected: tuple[str, ...]) -> list[tuple[str, object, Callable[[Any], object] | None]]:
+    """For each field: its name, its default as that is stored, and what converts any other value."""
+    readings: list[tuple[str, object, Callable[[Any], object] | None]] = []
+    for field in selected:
+        kind, default, read = runs.c[field].type, RUN_DEFAULTS[field], _READERS.get(field)
+        if isinstance(kind, JSON):
+            readings.append((field, "[]" if default == () else None, _from_json(read)))
+        else:
+            readings.append((field, default, bool if isinstance(kind, Boolean) else read))
+    return readings
+
+
+def _from_json(read: Callable[[Any], object] | None) -> Callable[[str], object]:
+    if read is None:
+        return orjson.loads
+    return lambda text: None if (stored := orjson.loads(text)) is None else read(stored)
+
+
+def _member_of(words: type[StrEnum]) -> Callable[[str], StrEnum]:
+    return {word.value: word for word in words}.__getitem__
 
 
 def _open_step(stored: Any) -> OpenStep:
@@ -154,7 +218,7 @@ def _wait_count(stored: Any) -> WaitCount:
 
 
 _READERS: dict[str, Callable[[Any], object]] = {
-    "claims": lambda stored: tuple(Claim(*claim) for claim in stored),
+    "claims": lambda stored: tuple(starmap(Claim, stored)),
     "enclosing_ids": tuple,
     "open_steps": lambda stored: tuple(map(_open_step, stored)),
     "connections": lambda stored: tuple(map(_connection, stored)),
@@ -163,8 +227,8 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "remote_left": _signs,
     "waited_for": lambda stored: tuple(map(_wait, stored)),
     "wait_count": _wait_count,
-    "on_expiry": Expiry,
-    "state": State,
-    "status": Letter,
-    "outcome": Outcome,
+    "on_expiry": _member_of(Expiry),
+    "state": _member_of(State),
+    "status": _member_of(Letter),
+    "outcome": _member_of(Outcome),
 }

@@ -1,5 +1,6 @@
 """The tables. Each has a column for each field of its record, of the type that the field has."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -37,8 +38,16 @@ class UtcTime(TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.astimezone(UTC)
 
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], datetime | None]:
+        # Not `process_result_value`, whose layers cost three times as much as the conversion.
+        return _in_utc
+
+
+def _in_utc(stored: str | datetime | None) -> datetime | None:
+    moment = datetime.fromisoformat(stored) if isinstance(stored, str) else stored
+    if moment is None:
+        return None
+    return moment.astimezone(UTC) if moment.tzinfo else datetime.combine(moment, moment.time(), UTC)
 
 
 # Only a key declared INTEGER is SQLite's own row id, and needs no second index.

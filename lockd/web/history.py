@@ -11,6 +11,7 @@ from lockd.rules.history.queries import History, Page
 from lockd.rules.history.status import Status
 from lockd.rules.text import identifiers
 from lockd.store.read import claimed, overview, search
+from lockd.store.rows import RUN_FIELDS
 from lockd.web import spreadsheet
 from lockd.web.page_request import PageRequest, redirect
 from lockd.web.rendering import link
@@ -48,7 +49,7 @@ async def _show_name(visit: PageRequest) -> web.Response:
 
 async def export(visit: PageRequest) -> web.Response:
     # Read before the reply begins, while a bad filter can still get an error page.
-    first = await _page(visit, bounds.PAGE_SIZE, None)
+    first = await _page(visit, bounds.PAGE_SIZE, None, spreadsheet.READS)
     claimed_key = identifiers.optional_identifier("name", visit.text("claimed") or None)[1]
 
     async def pieces(page: Page) -> AsyncIterator[bytes]:
@@ -57,7 +58,7 @@ async def export(visit: PageRequest) -> web.Response:
             yield await asyncio.to_thread(spreadsheet.rows, page.runs, visit.times, claimed_key)
             if page.next_page_token is None:
                 return
-            page = await _page(visit, bounds.PAGE_SIZE, page.next_page_token)
+            page = await _page(visit, bounds.PAGE_SIZE, page.next_page_token, spreadsheet.READS)
 
     return web.Response(
         body=pieces(first),
@@ -81,7 +82,7 @@ def _filters(visit: PageRequest) -> dict[str, str]:
     return {field: visit.text(field) for field in _FILTERS}
 
 
-async def _page(visit: PageRequest, size: int, token: str | None) -> Page:
+async def _page(visit: PageRequest, size: int, token: str | None, only: tuple[str, ...] = RUN_FIELDS) -> Page:
     wanted = History(
         name=visit.text("name") or None,
         claimed=visit.text("claimed") or None,
@@ -93,4 +94,4 @@ async def _page(visit: PageRequest, size: int, token: str | None) -> Page:
     )
     # Asked again for each page, so that a long export ends when its key is revoked.
     wanted.admit(visit.api.gate.identify(visit.secret))
-    return await visit.read(search.history, wanted, visit.search())
+    return await visit.read(search.history, wanted, visit.search(), only)

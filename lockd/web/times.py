@@ -36,17 +36,23 @@ class Times(NamedTuple):
     zone: tzinfo
 
     def local(self, moment: datetime, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-        # An imported table may say "never" with 0001-01-01, which some zones cannot show.
-        with suppress(OverflowError):
-            moment = moment.astimezone(self.zone)
-        return moment.strftime(pattern)
+        return self._in_zone(moment).strftime(pattern)
+
+    def _in_zone(self, moment: datetime) -> datetime:
+        try:
+            return moment.astimezone(self.zone)
+        except OverflowError:
+            # An imported table may say "never" with 0001-01-01, which some zones cannot show.
+            return moment
 
     def offset(self, moment: datetime) -> str:
         digits = self.local(moment, "%z")
         return f"{digits[:3]}:{digits[3:5]}"
 
     def full(self, moment: datetime) -> str:
-        return f"{self.local(moment)} {self.offset(moment)}"
+        # An export has two of these in each row, and `strftime` takes several times as long.
+        text = self._in_zone(moment).isoformat(" ", "seconds")
+        return f"{text[:19].lstrip('0')} {text[19:25]}"
 
     def seconds(self, start: datetime, end: datetime | None = None) -> float:
         return max(0, ((end or self.now) - start).total_seconds())

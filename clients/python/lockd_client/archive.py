@@ -6,28 +6,44 @@ import os
 import tempfile
 import zlib
 from array import array
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import fields
 from datetime import datetime
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from lockd_client import records
-from lockd_client.answers import Archived, RunDetail
+from lockd_client.answers import NESTED, Archived, RunDetail
 from lockd_client.errors import InvalidInput
 from lockd_client.link import caller
+from lockd_client.link.ahead import one_ahead
 from lockd_client.link.outbox import sync_folder
 from lockd_client.link.transport import Transport
 from lockd_client.records import Run
 from lockd_proto import wire
 
+Record = TypeVar("Record")
+
 FORMAT = 1
 _PURGE_SIZE = 500
 _PURGE_PATIENCE_SECONDS = 300
+# gzip's own default. Python's, which is 9, takes three times as long to save a thirtieth.
+_COMPRESSION = 6
+
+# Given a stage's name and about how many runs it has, it yields a function that counts those that are done.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
 
 
-def write(transport: Transport, older_than_seconds: float, path: Path) -> Archived:
+def _unwatched(_stage: str, _runs: int) -> AbstractContextManager[Callable[[int], object]]:
+    return nullcontext(lambda _done: None)
+
+
+def write(
+    transport: Transport, older_than_seconds: float, path: Path, progress: Progress = _unwatched
+) -> Archived:
     if os.path.lexists(path):
         raise InvalidInput(f"{path} exists, and an archive is never overwritten")
     try:
@@ -37,7 +53,7 @@ def write(transport: Transport, older_than_seconds: float, path: Path) -> Archiv
                 tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False)
             )
             stack.callback(Path(partial.name).unlink)
-            run_ids, held_back_by = _export(transport, older_than_seconds, partial)
+            run_ids, held_back_by = _export(transport, older_than_seconds, partial, progress)
             if run_ids:
                 partial.flush()
                 os.fsync(partial.fileno())
@@ -46,23 +62,24 @@ def write(transport: Transport, older_than_seconds: float, path: Path) -> Archiv
                 sync_folder(path.parent)
     except OSError as error:
         raise InvalidInput(f"cannot write {path}, so nothing was deleted: {error.strerror}") from None
-    for start in range(0, len(run_ids), _PURGE_SIZE):
-        chunk = run_ids[start : start + _PURGE_SIZE].tolist()
-        request = {"request_id": caller.new_id(), "run_ids": chunk, **caller.identity()}
-        transport.call("Purge", request, try_seconds=30, retry_seconds=_PURGE_PATIENCE_SECONDS)
+    with progress("Deleting", len(run_ids)) as advance:
+        for start in range(0, len(run_ids), _PURGE_SIZE):
+            chunk = run_ids[start : start + _PURGE_SIZE].tolist()
+            request = {"request_id": caller.new_id(), "run_ids": chunk, **caller.identity()}
+            transport.call("Purge", request, try_seconds=30, retry_seconds=_PURGE_PATIENCE_SECONDS)
+            advance(len(chunk))
     return Archived(runs=len(run_ids), held_back_by=sorted(held_back_by))
 
 
 def read_archive(path: str | os.PathLike[str]) -> Iterator[Run]:
     """Yield an archive's runs, oldest first."""
-    names = [field.name for field in fields(Run)]
     try:
         with gzip.open(path, "rt", encoding="utf-8") as lines:
             for line in filter(str.strip, lines):
                 stored = json.loads(line)
                 if stored["format"] != FORMAT:
                     raise InvalidInput(f"{path} was written by a newer lockd")
-                yield Run(**{name: _revived(name, stored[name]) for name in names if name in stored})
+                yield _revived(Run, stored)
     except InvalidInput:
         raise
     except (ValueError, KeyError, TypeError):
@@ -74,40 +91,66 @@ def read_archive(path: str | os.PathLike[str]) -> Iterator[Run]:
 
 
 def _export(
-    transport: Transport, older_than_seconds: float, file: IO[bytes]
+    transport: Transport, older_than_seconds: float, file: IO[bytes], progress: Progress
 ) -> tuple["array[int]", set[str]]:
     run_ids, held_back_by = array("q"), set()
+    pages = one_ahead(_pages(transport, older_than_seconds))
+    first = next(pages)
+    with (
+        progress("Writing", first.expected_runs) as advance,
+        gzip.GzipFile("", "wb", _COMPRESSION, file) as packed,
+    ):
+        for page in chain([first], pages):
+            held_back_by.update(page.held_back_by)
+            details = [_whole(transport, wire.read(start, NESTED)) for start in page.runs]
+            lines = (wire.to_json({"format": FORMAT, **detail.flat()}) + "\n" for detail in details)
+            packed.write("".join(lines).encode())
+            run_ids.extend(detail.run.id for detail in details)
+            advance(len(details))
+    return run_ids, held_back_by
+
+
+def _pages(transport: Transport, older_than_seconds: float) -> Iterator[Any]:
+    """Yield each ExportResponse. There is at least one."""
     request: dict[str, Any] = {"older_than_seconds": older_than_seconds, "in_parts": True}
-    with gzip.GzipFile("", "wb", fileobj=file) as packed:
-        while True:
-            page = transport.call(
-                "Export", request, try_seconds=30, retry_seconds=max(transport.link.retry_seconds, 10)
-            ).fields
-            held_back_by.update(page.get("held_back_by", ()))
-            for start in page.get("runs", ()):
-                wanted = {"run_id": start["run"].id, "page_token": start.get("next_page_token")}
-                rest = (
-                    [transport.run(transport.link.whole("GetRun", **wanted))] if wanted["page_token"] else []
-                )
-                detail = RunDetail(**wire.joined([start, *rest]))
-                packed.write(wire.to_json({"format": FORMAT, **detail.flat()}).encode() + b"\n")
-                run_ids.append(detail.run.id)
-            if "next_after_id" not in page:
-                return run_ids, held_back_by
-            request |= {"ended_before": page["ended_before"], "after_id": page["next_after_id"]}
+    while True:
+        page = transport.call(
+            "Export", request, try_seconds=30, retry_seconds=max(transport.link.retry_seconds, 10)
+        ).message
+        yield page
+        if not page.HasField("next_after_id"):
+            return
+        request |= {"ended_before": wire.whole(page.ended_before), "after_id": page.next_after_id}
 
 
-def _revived(name: str, value: Any) -> Any:
-    if name == "connections":
-        return [records.Connection(**each) for each in value]
-    if name == "outstanding":
-        return [records.Outstanding(**each) for each in value]
-    if name == "waited_for":
-        return [records.Wait(**_revived_fields(each)) for each in value]
-    if name == "pause" and value:
-        return records.Pause(**_revived_fields(value))
-    return datetime.fromisoformat(value) if value and name.endswith(("_at", "until")) else value
+def _whole(transport: Transport, start: dict[str, Any]) -> RunDetail:
+    if token := start.get("next_page_token"):
+        rest = transport.run(transport.link.whole("GetRun", run_id=start["run"].id, page_token=token))
+        return RunDetail(**wire.joined([start, rest]))
+    return RunDetail(**start)
 
 
-def _revived_fields(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: _revived(name, value) for name, value in stored.items()}
+def _revived(record: type[Record], stored: dict[str, Any]) -> Record:
+    """Fields that this version does not know are left out."""
+    names, revivers = _shape(record)
+    values = {name: stored[name] for name in names if name in stored}
+    for name, revive in revivers:
+        if value := values.get(name):
+            values[name] = revive(value)
+    return record(**values)
+
+
+@cache
+def _shape(record: Any) -> tuple[list[str], list[tuple[str, Callable[[Any], object]]]]:
+    """Return its fields, and what revives each of those that JSON has no type for."""
+    names = [field.name for field in fields(record)]
+    times = [(name, datetime.fromisoformat) for name in names if name.endswith(("_at", "until"))]
+    return names, [*times, *((name, _PARTS[name]) for name in names if name in _PARTS)]
+
+
+_PARTS: dict[str, Callable[[Any], object]] = {
+    "connections": lambda stored: [_revived(records.Connection, each) for each in stored],
+    "outstanding": lambda stored: [_revived(records.Outstanding, each) for each in stored],
+    "waited_for": lambda stored: [_revived(records.Wait, each) for each in stored],
+    "pause": lambda stored: _revived(records.Pause, stored),
+}

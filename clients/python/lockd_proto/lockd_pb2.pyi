@@ -1438,16 +1438,18 @@ class ExportRequest(_message.Message):
     def __init__(self, older_than_seconds: _Optional[float] = ..., ended_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., after_id: _Optional[int] = ..., in_parts: bool = ...) -> None: ...
 
 class ExportResponse(_message.Message):
-    __slots__ = ("runs", "next_after_id", "held_back_by", "ended_before")
+    __slots__ = ("runs", "next_after_id", "held_back_by", "ended_before", "expected_runs")
     RUNS_FIELD_NUMBER: _ClassVar[int]
     NEXT_AFTER_ID_FIELD_NUMBER: _ClassVar[int]
     HELD_BACK_BY_FIELD_NUMBER: _ClassVar[int]
     ENDED_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_RUNS_FIELD_NUMBER: _ClassVar[int]
     runs: _containers.RepeatedCompositeFieldContainer[RunDetail]
     next_after_id: int
     held_back_by: _containers.RepeatedScalarFieldContainer[str]
     ended_before: _timestamp_pb2.Timestamp
-    def __init__(self, runs: _Optional[_Iterable[_Union[RunDetail, _Mapping]]] = ..., next_after_id: _Optional[int] = ..., held_back_by: _Optional[_Iterable[str]] = ..., ended_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    expected_runs: int
+    def __init__(self, runs: _Optional[_Iterable[_Union[RunDetail, _Mapping]]] = ..., next_after_id: _Optional[int] = ..., held_back_by: _Optional[_Iterable[str]] = ..., ended_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expected_runs: _Optional[int] = ...) -> None: ...
 
 class PurgeRequest(_message.Message):
     __slots__ = ("request_id", "run_ids", "user", "host")

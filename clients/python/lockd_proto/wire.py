@@ -1,6 +1,7 @@
 """Protobuf messages to Python values and back, by field name. The server uses this too."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache, partial
@@ -35,7 +36,7 @@ class Unrepresentable(ValueError):
 def read(message: Message, records: Records | None = None) -> dict[str, Any]:
     """Return the fields that are set. A nested message becomes the record of its name, or a dict."""
     return {
-        field.name: value if type(value) in _SCALARS else _read_compound(value, records or {})
+        _name_of(field): value if type(value) in _SCALARS else _read_compound(value, records or {})
         for field, value in message.ListFields()
     }
 
@@ -46,19 +47,25 @@ def write(message_type: type[Message], source: object) -> Message:
 
 
 def rfc_3339(moment: datetime) -> str:
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return moment.isoformat("T", "microseconds").replace("+00:00", "Z")
+
+
+@cache
+def _name_of(field: Any) -> str:
+    # Python compares a keyword that is not interned with each of a record's fields, letter by letter.
+    return sys.intern(field.name)
 
 
 def _read_compound(value: Any, records: Records) -> object:
     if isinstance(value, TIMESTAMP):
         try:
-            return _EPOCH + timedelta(seconds=value.seconds, microseconds=value.nanos // 1000)
+            return _EPOCH + timedelta(0, value.seconds, value.nanos // 1000)
         except OverflowError:
             raise Unrepresentable("a time is outside the years 1 to 9999") from None
     if isinstance(value, Message):
         return records.get(value.DESCRIPTOR.name, dict)(**read(value, records))
     if isinstance(value, Mapping):
-        return dict(sorted(value.items()))
+        return {key: value[key] for key in sorted(value)}
     return [item if isinstance(item, str | int) else _read_compound(item, records) for item in value]
 
 
@@ -73,10 +80,10 @@ class _Layout(NamedTuple):
 
 @cache
 def _layout(descriptor: Any) -> _Layout:
-    kinds = {field.name: field.message_type for field in descriptor.fields}
+    kinds = {_name_of(field): field.message_type for field in descriptor.fields}
     nested = {name: kind for name, kind in kinds.items() if kind and not kind.GetOptions().map_entry}
     optional = tuple(
-        field.name for field in descriptor.fields if field.has_presence and field.name not in nested
+        _name_of(field) for field in descriptor.fields if field.has_presence and field.name not in nested
     )
     return _Layout(optional, tuple(name for name in kinds if name not in (*nested, *optional)), nested)
 
@@ -122,7 +129,7 @@ def joined(pages: Iterable[dict[str, Any]]) -> dict[str, Any]:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, default=_jsonable)
+    return json.dumps(value, default=_jsonable, check_circular=False)
 
 
 def _jsonable(value: object) -> object:
@@ -134,13 +141,22 @@ def whole(value: Any) -> Any:
     if isinstance(value, TIMESTAMP):
         return _read_compound(value, {})
     if isinstance(value, Message):
-        fields = ((field.name, field.has_presence) for field in value.DESCRIPTOR.fields)
-        return SimpleNamespace(
-            **{
-                name: None if may_lack and not value.HasField(name) else whole(getattr(value, name))
-                for name, may_lack in fields
-            }
-        )
+        unset, collections = _blank(type(value))
+        fields = unset | {name: empty() for name, empty in collections}
+        for field, each in value.ListFields():
+            fields[_name_of(field)] = each if type(each) in _SCALARS else whole(each)
+        return SimpleNamespace(**fields)
     if type(value) in _SCALARS:
         return value
-    return dict(sorted(value.items())) if isinstance(value, Mapping) else list(map(whole, value))
+    return _read_compound(value, {}) if isinstance(value, Mapping) else list(map(whole, value))
+
+
+@cache
+def _blank(message_type: type[Message]) -> tuple[dict[str, Any], list[tuple[str, type]]]:
+    """Return what each field is when unset, and the lists and maps, which no two objects may share."""
+    blank = message_type()
+    unset = {
+        _name_of(field): None if field.has_presence else whole(getattr(blank, field.name))
+        for field in message_type.DESCRIPTOR.fields
+    }
+    return unset, [(name, type(value)) for name, value in unset.items() if isinstance(value, list | dict)]

@@ -21,6 +21,8 @@ class Exported(NamedTuple):
     # The feeds that keep some old runs from being exported.
     held_back_by: list[str]
     ended_before: datetime
+    # On the first page: about how many runs all the pages will have.
+    expected_runs: int | None
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ Record = TypeVar("Record", bound=Run | tuple[object, ...])
 _LONGEST_TOKEN = 2000
 # However small a record is, it takes time to read and to encode.
 _LEAST_BYTES = 500
+_TEXTS = (str, list, dict)
 MOST_RECORDS = bounds.PAGE_BYTES // _LEAST_BYTES
 
 
@@ -39,7 +40,7 @@ class Room:
 def size_of(record: Run | tuple[object, ...]) -> int:
     if isinstance(record, Run):
         return record.size
-    texts = (str(each) for each in record if isinstance(each, str | list | dict))
+    texts = [str(each) for each in record if isinstance(each, _TEXTS)]
     return max(_LEAST_BYTES, 100 + len("".join(texts).encode()))
 
 

@@ -12,7 +12,7 @@ from lockd.rules.access import Access
 from lockd.rules.history.queries import History, Page
 from lockd.rules.state.model import Letter, Run
 from lockd.store.read import overview, reader
-from lockd.store.rows import runs_in_turn
+from lockd.store.rows import RUN_FIELDS, runs_in_turn
 from lockd.store.schema import UtcTime, claims, past_claims, runs
 
 
@@ -21,7 +21,12 @@ def has_runs(connection: Connection, name_key: str) -> bool:
     return bool(connection.scalar(select(exists().where(past_claims.c.name_key == name_key))))
 
 
-def history(connection: Connection, wanted: History, live_since: datetime | None = None) -> Page:
+def history(
+    connection: Connection,
+    wanted: History,
+    live_since: datetime | None = None,
+    only: tuple[str, ...] = RUN_FIELDS,
+) -> Page:
     """`live_since` keeps the runs that had not ended by then."""
     found: set[tuple[datetime, int]] = set()
     for table, source in _sources(connection, wanted):
@@ -43,7 +48,8 @@ def history(connection: Connection, wanted: History, live_since: datetime | None
             query = query.where(tuple_(started_at, run_id) < last)
         newest = query.order_by(started_at.desc(), run_id.desc()).limit(wanted.page_size + 1)
         found.update((row[0], row[1]) for row in connection.execute(newest))
-    return wanted.page(runs_in_turn(connection, [each for _, each in nlargest(wanted.page_size + 1, found)]))
+    ids = [each for _, each in nlargest(wanted.page_size + 1, found)]
+    return wanted.page(runs_in_turn(connection, ids, only))
 
 
 def last_write(connection: Connection, name_key: str, access: Access) -> Run | None:

@@ -1,6 +1,7 @@
 """Reads of what hangs on a run: its steps, events, error log and work tables."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, null, select, tuple_
@@ -16,35 +17,57 @@ from lockd.rules.loads.tables import ListedTable, ListTables, Owned, Tables
 from lockd.rules.state.model import Event, Run, State
 from lockd.rules.state.records import Step, WorkTable
 from lockd.store.read.logs import error_log, step_logs
-from lockd.store.read.reader import in_prefixes, runs_by_id
-from lockd.store.rows import ALL_RUNS, stream, stream_runs
+from lockd.store.read.reader import count, in_prefixes, runs_by_id
+from lockd.store.rows import runs_in_turn, stream
 from lockd.store.schema import UtcTime, events, feeds, runs, steps, work_tables
 
-_EXPORT_PAGE = 200
+_EXPORT_PAGE = 500
 _ROWS_AT_A_TIME = 250
 _STEPS, _EVENTS, _TABLES, _LOGS = range(4)
 _TOO_LARGE = "a run too large for this client, which needs an upgrade"
 
+_RUN_IDS = bindparam("runs", expanding=True)
 _STEP_ORDER = (steps.c.first_seen_at, steps.c.key)
 _STEPS_AFTER = (
     select(*(steps.c[field] for field in Step._fields))
-    .where(steps.c.run_id == bindparam("run"))
+    .where(steps.c.run_id.in_(_RUN_IDS))
     .where(tuple_(*_STEP_ORDER) > tuple_(bindparam("moment", type_=UtcTime), bindparam("key")))
-    .order_by(*_STEP_ORDER)
+    .order_by(steps.c.run_id, *_STEP_ORDER)
     .limit(MOST_RECORDS + 1)
 )
 _EVENTS_AFTER = (
-    # A reply has no use for the keys, of which a run can have a thousand.
-    select(*(null() if field == "name_keys" else events.c[field] for field in Event._fields))
-    .where(events.c.run_id == bindparam("run"), events.c.number > bindparam("number"))
-    .order_by(events.c.number)
+    # A reply has no use for the keys, of which a run can have a thousand, nor for the receivers.
+    select(*(null() if field in ("name_keys", "notify") else events.c[field] for field in Event._fields))
+    .where(events.c.run_id.in_(_RUN_IDS), events.c.number > bindparam("number"))
+    .order_by(events.c.run_id, events.c.number)
     .limit(MOST_RECORDS + 1)
 )
-_LAST_EVENT = select(func.max(events.c.number)).where(events.c.run_id == bindparam("run"))
-_HAS = select(
-    exists().where(steps.c.run_id == bindparam("run")),
-    exists().where(work_tables.c.run_id == bindparam("run")),
+_LAST_EVENTS = select(
+    runs.c.id, select(func.max(events.c.number)).where(events.c.run_id == runs.c.id).scalar_subquery()
+).where(runs.c.id.in_(_RUN_IDS))
+_WITH_TABLES = select(runs.c.id).where(
+    runs.c.id.in_(_RUN_IDS), exists().where(work_tables.c.run_id == runs.c.id)
 )
+
+
+class _Attached:
+    """The steps and events of one page's runs, by run.
+
+    Each query stops at more records than a page has room for, in the order in which the page takes them.
+    So the page is full before it comes to a run that lacks some.
+    """
+
+    def __init__(self, connection: Connection, run_ids: Sequence[int], after: Bookmark) -> None:
+        self.steps: dict[int, list[Step]] = defaultdict(list)
+        self.events: dict[int | None, list[Event]] = defaultdict(list)
+        values = {"runs": run_ids, "moment": after.moment, "key": after.key, "number": after.number}
+        if after.part == _STEPS:
+            for step in map(Step._make, connection.execute(_STEPS_AFTER, values).all()):
+                self.steps[step.run_id].append(step)
+        if after.part <= _EVENTS:
+            for event in map(Event._make, connection.execute(_EVENTS_AFTER, values).all()):
+                self.events[event.run_id].append(event)
+        self.with_tables = set(connection.scalars(_WITH_TABLES, values))
 
 
 def run(connection: Connection, run_id: int, access: Access) -> Run:
@@ -55,7 +78,9 @@ def run(connection: Connection, run_id: int, access: Access) -> Run:
 
 
 def run_detail(connection: Connection, wanted: GetRun, now: datetime) -> RunDetail:
-    return _detail(connection, run(connection, wanted.run_id, wanted.access), wanted.bookmark, Room(), now)
+    of = run(connection, wanted.run_id, wanted.access)
+    attached = _Attached(connection, [of.id], wanted.bookmark)
+    return _detail(connection, of, attached, wanted.bookmark, Room(), now)
 
 
 def export(connection: Connection, wanted: Export, now: datetime) -> Exported:
@@ -63,26 +88,42 @@ def export(connection: Connection, wanted: Export, now: datetime) -> Exported:
     old = (runs.c.state == State.ENDED.value) & (
         func.coalesce(runs.c.ended_at, runs.c.started_at) < ended_before
     )
-    query = ALL_RUNS.where(old, runs.c.id > wanted.after_id).order_by(runs.c.id).limit(_EXPORT_PAGE)
-    cursors = connection.execute(select(feeds.c.key, feeds.c.cursor)).all()
+    query = select(runs.c.id).where(old, runs.c.id > wanted.after_id).order_by(runs.c.id).limit(_EXPORT_PAGE)
+    ids = connection.scalars(query).all()
+    behind = _feeds_behind(connection, ids)
+    free_ids = [each for each in ids if each not in behind]
+    room, start = Room(), Bookmark()
+    attached = _Attached(connection, free_ids, start)
     page: list[RunDetail] = []
     held_back_by: set[str] = set()
-    room, looked_at = Room(), []
-    for each in stream_runs(connection, query):
-        last_event = connection.scalar(_LAST_EVENT, {"run": each.id}) if cursors else None
-        behind = {name for name, cursor in cursors if cursor < (last_event or 0)}
-        detail = None if behind else _detail(connection, each, Bookmark(), room, now)
-        if room.is_full and page:
-            break
-        looked_at.append(each.id)
-        # A client that would not ask for the rest would archive a part, and delete the whole.
-        held_back_by |= {_TOO_LARGE} if room.is_full and not wanted.in_parts else behind
-        if detail and (wanted.in_parts or not room.is_full):
+    next_after_id = ids[-1] if len(ids) == _EXPORT_PAGE else None
+    for each in runs_in_turn(connection, free_ids):
+        detail = _detail(connection, each, attached, start, room, now)
+        if not room.is_full:
             page.append(detail)
-        if room.is_full:
-            break
-    has_more = room.is_full or len(looked_at) == _EXPORT_PAGE
-    return Exported(page, looked_at[-1] if has_more else None, sorted(held_back_by), ended_before)
+            continue
+        next_after_id = page[-1].run.id if page else each.id
+        if not page and wanted.in_parts:
+            page.append(detail)
+        elif not page:
+            # A client that would not ask for the rest would archive a part, and delete the whole.
+            held_back_by.add(_TOO_LARGE)
+        break
+    held_back_by.update(*(behind[each] for each in behind if next_after_id is None or each <= next_after_id))
+    # By their starts, which an index has. Counting by the very condition would read every row.
+    expected = None if wanted.after_id else count(connection, runs, runs.c.started_at < ended_before)
+    return Exported(page, next_after_id, sorted(held_back_by), ended_before, expected)
+
+
+def _feeds_behind(connection: Connection, run_ids: Sequence[int]) -> dict[int, set[str]]:
+    """Return the runs with an event that some feeds have yet to read, each with those feeds."""
+    cursors = connection.execute(select(feeds.c.key, feeds.c.cursor)).all()
+    last_events = connection.execute(_LAST_EVENTS, {"runs": run_ids}).all() if cursors else ()
+    return {
+        run_id: behind
+        for run_id, last_event in last_events
+        if (behind := {name for name, cursor in cursors if cursor < (last_event or 0)})
+    }
 
 
 def feed_lags(connection: Connection) -> Feeds:
@@ -123,27 +164,22 @@ def owned(connection: Connection, condition: ColumnElement[bool]) -> Iterator[Ow
     )
 
 
-def _detail(connection: Connection, of: Run, after: Bookmark, room: Room, now: datetime) -> RunDetail:
+def _detail(
+    connection: Connection, of: Run, attached: _Attached, after: Bookmark, room: Room, now: datetime
+) -> RunDetail:
     """Return its steps, then its events, its tables and its logs, for as long as there is room."""
     detail = RunDetail(of, [], [], [], error_log(connection, of), [])
     # However large the run itself is, its page must have room to get further.
     room.take(min(of.size + of.error_log_bytes, bounds.PAGE_BYTES - 2 * bounds.ERROR_LOG_BYTES))
     if room.is_full:
         return detail._replace(next_page_token=str(after))
-    has_steps, has_tables = connection.execute(_HAS, {"run": of.id}).one()
-    if after.part == _STEPS and has_steps:
-        rows = connection.execute(
-            _STEPS_AFTER, {"run": of.id, "moment": after.moment, "key": after.key}
-        ).all()
-        for step in room.fitting(map(Step._make, rows)):
-            detail.steps.append(settled_step(of, step))
-            after = Bookmark(_STEPS, moment=step.first_seen_at, key=step.key)
-    if after.part <= _EVENTS and not room.is_full:
-        rows = connection.execute(_EVENTS_AFTER, {"run": of.id, "number": after.number}).all()
-        for event in room.fitting(map(Event._make, rows)):
-            detail.events.append(event)
-            after = Bookmark(_EVENTS, event.number)
-    if after.part <= _TABLES and has_tables and not room.is_full:
+    for step in room.fitting(attached.steps[of.id]):
+        detail.steps.append(settled_step(of, step))
+        after = Bookmark(_STEPS, moment=step.first_seen_at, key=step.key)
+    for event in room.fitting(attached.events[of.id]):
+        detail.events.append(event)
+        after = Bookmark(_EVENTS, event.number)
+    if after.part <= _TABLES and of.id in attached.with_tables and not room.is_full:
         for table in room.fitting(
             tables_of(connection, of.id, after.key if after.part == _TABLES else "", now)
         ):
@@ -154,4 +190,4 @@ def _detail(connection: Connection, of: Run, after: Bookmark, room: Room, now: d
         for log in room.fitting(step_logs(connection, of)[sent:]):
             detail.logs.append(log)
             after = Bookmark(_LOGS, sent + len(detail.logs))
-    return detail._replace(next_page_token=str(after) if room.is_full else None)
+    return detail._replace(next_page_token=str(after)) if room.is_full else detail

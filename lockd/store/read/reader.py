@@ -18,6 +18,7 @@ from lockd.rules.state.model import Event, Job, Pause, Run
 from lockd.rules.state.settings import Settings
 from lockd.store.rows import (
     ALL_RUNS,
+    RUN_FIELDS,
     fetch_defaults,
     fetch_jobs,
     fetch_pauses,
@@ -139,8 +140,13 @@ def last_finished(connection: Connection, after_event: int | None) -> Iterator[R
     return stream_runs(connection, ALL_RUNS.where(runs.c.id.in_(wanted)).order_by(runs.c.ended_at))
 
 
-def history(connection: Connection, wanted: History, *conditions: ColumnElement[bool]) -> Page:
-    query = ALL_RUNS.where(runs.c.started_at.is_not(None), *conditions)
+def history(
+    connection: Connection,
+    wanted: History,
+    *conditions: ColumnElement[bool],
+    only: tuple[str, ...] = RUN_FIELDS,
+) -> Page:
+    query = select(runs.c.id).where(runs.c.started_at.is_not(None), *conditions)
     if wanted.name_key is not None:
         query = query.where(runs.c.name_key == wanted.name_key)
     elif wanted.within.prefixes:
@@ -159,7 +165,7 @@ def history(connection: Connection, wanted: History, *conditions: ColumnElement[
             tuple_(runs.c.started_at, runs.c.id) < tuple_(literal(started_at, UtcTime), literal(run_id))
         )
     query = query.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(wanted.page_size + 1)
-    return wanted.page(stream_runs(connection, query))
+    return wanted.page(stream_runs(connection, query, only))
 
 
 def last_event(connection: Connection) -> int:

@@ -7,17 +7,18 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from lockd.rules.history.queries import History, Page
 from lockd.store.read import catalogue, claimed, overview, reader
+from lockd.store.rows import RUN_FIELDS
 from lockd.store.schema import runs
 
 # The runs of more names than this are quickest found by time.
 _FEW_NAMES = 20
 
 
-def history(connection: Connection, wanted: History, part: str) -> Page:
+def history(connection: Connection, wanted: History, part: str, only: tuple[str, ...] = RUN_FIELDS) -> Page:
     if wanted.claimed_key:
         live_since, wanted = wanted.since, copy(wanted)
         wanted.since = None
-        return claimed.history(connection, wanted, live_since)
+        return claimed.history(connection, wanted, live_since, only)
     conditions: list[ColumnElement[bool]] = []
     if part:
         keys = catalogue.names_containing(connection, wanted.access, part)
@@ -31,7 +32,7 @@ def history(connection: Connection, wanted: History, part: str) -> Page:
         conditions.append(ended_since | (runs.c.started_at >= since) | overview.IS_RUNNING)
         wanted = copy(wanted)
         wanted.since = None if wanted.name_key else _first_start(connection, since)
-    return reader.history(connection, wanted, *conditions)
+    return reader.history(connection, wanted, *conditions, only=only)
 
 
 def _first_start(connection: Connection, since: datetime) -> datetime:

@@ -1,22 +1,21 @@
 """Loading what a batch of commands needs to know of the past."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, bindparam, func, or_
 
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Outcome, Run, State
 from lockd.rules.state.records import Baseline, TableOrder, WorkTable
 from lockd.rules.state.tickets import Remembered
-from lockd.rules.state.transaction import Needs, Past, Remains
+from lockd.rules.state.transaction import Needs, Past
 from lockd.store import former_keys, records_by_key
 from lockd.store.rows import ALL_RUNS, fetch_runs, runs_in_turn
-from lockd.store.schema import events, meetings, past_claims, requests, runs, steps
+from lockd.store.schema import requests, runs
 from lockd.store.write.copy import Copy
-from lockd.store.write.statements import Cursor, in_chunks
+from lockd.store.write.statements import Cursor
 
 _MOST_BYTES = 4 << 20
-_RUNS_PURGED, _ROWS_PURGED = 20, 500
 # A replica that is this many revisions behind loads everything afresh.
 LONGEST_CATCH_UP = 100_000
 
@@ -72,29 +71,6 @@ def recall(
     if ordered := [record.table_key for record in past.records.values() if isinstance(record, TableOrder)]:
         past.records |= records_by_key.load(cursor, WorkTable, ordered)
     return past
-
-
-def remains(connection: Connection, run_ids: Sequence[int], revision: int) -> Remains:
-    still_there = (
-        row
-        for some in in_chunks(sorted(run_ids))
-        for row in connection.execute(select(runs.c.id, runs.c.revision).where(runs.c.id.in_(some)))
-    )
-    revisions = dict(sorted(map(tuple, still_there)))
-    ids = list(revisions)[:_RUNS_PURGED]
-    # A run's names and overlaps go together with it, so one with very many goes alone.
-    for owner in (past_claims.c.run_id, meetings.c.later_id, meetings.c.earlier_id):
-        owners = select(owner).where(owner.in_(ids)).order_by(owner)
-        if first_left := connection.scalar(owners.offset(_ROWS_PURGED).limit(1)):
-            ids = ids[: max(1, ids.index(first_left))]
-    step_keys, numbers = (
-        connection.scalars(select(key).where(key.table.c.run_id.in_(ids)).limit(_ROWS_PURGED)).all()
-        for key in (steps.c.key, events.c.number)
-    )
-    if _ROWS_PURGED in (len(step_keys), len(numbers)):
-        ids = []
-    are_recent = any(revision - revisions[each] < LONGEST_CATCH_UP for each in ids)
-    return Remains(run_ids, step_keys, numbers, ids, are_recent, len(ids) == len(revisions))
 
 
 def _ended_runs(connection: Connection, ledger: Ledger, needs: Needs, past: Past) -> Iterator[Run]:

@@ -19,8 +19,6 @@ from lockd.store.rows import RUN_DEFAULTS, params_text
 from lockd.store.schema import (
     claims,
     clock,
-    counted_logs,
-    error_logs,
     events,
     job_defaults,
     jobs,
@@ -29,9 +27,8 @@ from lockd.store.schema import (
     pauses,
     requests,
     runs,
-    steps,
 )
-from lockd.store.write import recall
+from lockd.store.write import purging, recall
 from lockd.store.write.copy import CLOCK_COLUMNS, Copy, Head, News
 from lockd.store.write.statements import Cursor, Fields, Row
 
@@ -79,7 +76,7 @@ class Writing:
     def recall(self, needs: Needs, may_give_up: bool = False) -> Past | None:
         past = recall.recall(self.connection, self.cursor, self.copy, needs, may_give_up)
         if past and needs.to_purge:
-            past.remains = recall.remains(self.connection, needs.to_purge, self.revision)
+            past.remains = purging.remains(self.connection, needs.to_purge, self.revision)
         return past
 
     def save(self, tx: Transaction) -> None:
@@ -91,15 +88,8 @@ class Writing:
         self.cursor.insert(requests, Remembered._fields, tx.new_requests.values())
         records_by_key.save(self.cursor, tx.changed_records, tx.past.records)
         self.copy.baselines.note_saved(tx.changed_records)
-        if purged := tx.purged:
-            self.cursor.delete(steps, "key", purged.step_keys)
-            self.cursor.delete(events, "number", purged.event_numbers)
-            self.cursor.delete(counted_logs, "run_id", purged.run_ids)
-            self.cursor.delete(error_logs, "run_id", purged.run_ids)
-            self.cursor.delete(past_claims, "run_id", purged.run_ids)
-            self.cursor.delete(meetings, "later_id", purged.run_ids)
-            self.cursor.delete(meetings, "earlier_id", purged.run_ids)
-            self.cursor.delete(runs, "id", purged.run_ids)
+        if tx.purged:
+            purging.delete(self.cursor, tx.purged)
         if tx.changed_jobs or tx.changed_job_states or tx.changed_pauses or tx.changed_defaults:
             self._save_settings(tx)
         self.cursor.update(clock, CLOCK_COLUMNS, [(1, tx.clock, self.revision, *vars(tx.counters).values())])

@@ -1,25 +1,32 @@
 """Verbs for past runs: listing them, showing one, and archiving."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import click
 
 from lockctl.output import print_json, say
+from lockctl.progress import progress_bar
 from lockctl.verbs.tables import work_table_row
 from lockd_client import Client, Run, RunDetail, StepRecord, read_archive
+from lockd_client.archive import write as write_archive
+from lockd_client.core import calls
+from lockd_client.link.ahead import one_ahead
 from lockd_proto import COUNTS, options, outstanding_view, steps_view, waits_view
 from lockd_proto.columns import age, caller_of, length, local_time, table, table_of
 from lockd_proto.names import app_name, fold
 from lockd_proto.option_types import AGE, COUNT, FILE, TIME, CountRange
 from lockd_proto.options import option
 from lockd_proto.statuses import parse_statuses
+from lockd_proto.wire import to_json
 
 # A name may have any number of readers since its last write.
 _MOST_SUCCESSES_SEARCHED = 1000
+_RUNS_PRINTED_AT_A_TIME = 100
 
 
 @click.command()
@@ -48,21 +55,19 @@ def history(
     """
     found = _newest(limit + 1, archive, name, claimed, filters)
     # A script that asks about a job must not be given other jobs' runs.
-    if (
-        name
-        and not (found or claimed or as_json)
-        and (found := _newest(limit + 1, archive, None, name, filters))
-    ):
-        say(f"no run of a job named {name} matches, so these are the runs that wrote or read it")
-        claimed = name
-    runs, more = found[:limit], len(found) > limit
     if as_json:
-        print_json({"runs": runs, "more": more})
+        _print_as_they_come(found, limit)
         return
-    click.echo(table_of(_run_row(run, claimed) for run in runs) or "No runs.")
+    rows = [_run_row(run, claimed) for run in found]
+    if name and not (rows or claimed):
+        rows = [_run_row(run, name) for run in _newest(limit + 1, archive, None, name, filters)]
+        if rows:
+            say(f"no run of a job named {name} matches, so these are the runs that wrote or read it")
+            claimed = name
+    click.echo(table_of(rows[:limit]) or "No runs.")
     if claimed:
         click.echo(f"\n{_last_write(claimed, archive)}")
-    if more:
+    if len(rows) > limit:
         say(f"these are the newest {limit}; raise --limit or use --until for more")
 
 
@@ -93,7 +98,7 @@ def archive(older_than: float, to: Path) -> None:
     Example:
       lockctl archive --older-than 365d --to runs-2025.jsonl.gz
     """
-    archived = Client().archive(older_than=older_than, to=to)
+    archived = write_archive(Client().transport, older_than, to, progress_bar)
     click.echo(
         f"Moved {archived.runs} runs to {to}." if archived.runs else "No run to move, so no file was written."
     )
@@ -103,19 +108,31 @@ def archive(older_than: float, to: Path) -> None:
         )
 
 
+def _print_as_they_come(found: Iterator[Run], limit: int) -> None:
+    """Print `{"runs": [...], "more": false}`, without ever holding all the runs."""
+    shown = islice(found, limit)
+    batches = iter(lambda: list(islice(shown, _RUNS_PRINTED_AT_A_TIME)), [])
+    click.echo('{"runs": [' + to_json(next(batches, []))[1:-1], nl=False)
+    for batch in batches:
+        click.echo(", " + to_json(batch)[1:-1], nl=False)
+    click.echo(f'], "more": {to_json(next(found, None) is not None)}}}')
+
+
 def _newest(
     most: int, archive: Path | None, name: str | None, claimed: str | None, filters: dict[str, Any]
-) -> list[Run]:
+) -> Iterator[Run]:
     if archive is None:
-        return list(Client().history(name, claimed=claimed, limit=most, **filters))
+        transport = Client().transport
+        asking = calls.history(transport.link, name, claimed=claimed, limit=most, **filters)
+        return chain.from_iterable(one_ahead(transport.pages(asking)))
     matching = _matching(read_archive(archive), name, **filters)
     wanted = (run for run in matching if claimed is None or _claim(run, claimed))
-    return heapq.nlargest(most, wanted, key=lambda run: (run.started_at, run.id))
+    return iter(heapq.nlargest(most, wanted, key=lambda run: (run.started_at, run.id)))
 
 
 def _last_write(claimed: str, archive: Path | None) -> str:
     filters = {"prefix": None, "status": ("C",), "since": None, "until": None}
-    successes = _newest(_MOST_SUCCESSES_SEARCHED, archive, None, claimed, filters)
+    successes = list(_newest(_MOST_SUCCESSES_SEARCHED, archive, None, claimed, filters))
     for run in successes:
         # A period that was only marked as done wrote nothing.
         if _claim(run, claimed) == "write" and (run.token or run.imported):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from lockd_client.answers import (
+    NESTED,
     Amendment,
     Applied,
     Availability,
@@ -38,6 +39,7 @@ from lockd_client.core.request import Request, Terms
 from lockd_client.core.retries import FIRST_TRY_SECONDS, POLL_SECONDS, Link
 from lockd_client.errors import Busy, Unavailable
 from lockd_client.records import Feed, Rival, Run
+from lockd_proto import wire
 from lockd_proto.durations import parse_period
 from lockd_proto.status_view import gave_up
 
@@ -305,8 +307,7 @@ def tables(link: Link, *, orphans: bool = False, older_than: Duration | None = N
     fields: dict[str, Any] = {"orphans": orphans, "older_than_seconds": to_seconds(older_than, parse_period)}
     while True:
         page = yield from link.ask("ListTables", **fields)
-        for each in page.get("tables", ()):
-            yield Emit(each)
+        yield Emit(page.get("tables", ()))
         if "next_page_token" not in page:
             return
         fields["page_token"] = page["next_page_token"]
@@ -359,13 +360,16 @@ def history(
     fields["claimed"] = claimed
     left = math.inf if limit is None else limit
     while left > 0:
-        page = yield from link.ask("History", **fields, prefix=prefix, page_size=min(left, _LARGEST_PAGE))
-        for each in page.get("runs", ()):
-            yield Emit(each)
-        if "next_page_token" not in page:
+        reply = yield from link.call(
+            "History", {**fields, "prefix": prefix, "page_size": min(left, _LARGEST_PAGE)}
+        )
+        page = reply.message
+        # Each is decoded as it is used, so the next page can be asked for before any has been.
+        yield Emit(Run(**wire.read(each, NESTED)) for each in page.runs)
+        if not page.next_page_token:
             return
-        left -= len(page["runs"])
-        fields["page_token"] = page["next_page_token"]
+        left -= len(page.runs)
+        fields["page_token"] = page.next_page_token
 
 
 def watch(
@@ -395,8 +399,7 @@ def _follow(
                 on_outage(outage)
             reached = False
             continue
-        for event in reply.get("events", ()):
-            yield Emit(event)
+        yield Emit(reply.get("events", ()))
         cursor, reached = reply.get("cursor", 0), True
 
 

@@ -4,7 +4,7 @@ A routine is a generator. It yields an effect, and is sent the result. Whatever 
 such as Ctrl-C or a task's cancellation, is thrown into the routine.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 Value = TypeVar("Value")
@@ -38,9 +38,9 @@ class Detach(NamedTuple):
 
 
 class Emit(NamedTuple):
-    """The next item, from a routine that stands for an iterator."""
+    """The next items, from a routine that stands for an iterator."""
 
-    item: object
+    items: Iterable[Any]
 
 
 Effect = Send | Sleep | OnDisk | Detach | Emit

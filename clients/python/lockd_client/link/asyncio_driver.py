@@ -52,7 +52,8 @@ def streamed(
 
 async def iterate(transport: Transport, routine: Routine[None]) -> AsyncIterator[Any]:
     while emitted := await run(transport, until_emit(routine)):
-        yield emitted.item
+        for item in emitted.items:
+            yield item
 
 
 def from_any_thread(callback: Callable[[], object]) -> Callable[[], None]:

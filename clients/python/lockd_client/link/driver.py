@@ -6,7 +6,7 @@ It imports neither grpclib nor asyncio, which a `lockctl step` inside a run can 
 import copy
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from lockd_client.core.effects import Detach, Effect, Emit, OnDisk, Routine, Send, Sleep, Value
@@ -79,8 +79,12 @@ class Driver(ABC):
                 advance, given = routine.throw, interruption
 
     def iterate(self, routine: Routine[None]) -> Iterator[Any]:
+        for page in self.pages(routine):
+            yield from page
+
+    def pages(self, routine: Routine[None]) -> Iterator[Iterable[Any]]:
         while emitted := self.run(until_emit(routine)):
-            yield emitted.item
+            yield emitted.items
 
     def call(self, method: str, fields: Fields, **patience: Any) -> Reply:
         return self.run(self.link.call(method, fields, **patience))
@@ -113,7 +117,7 @@ class Driver(ABC):
 
 
 def until_emit(routine: Routine[None]) -> Routine[Emit | None]:
-    """Go on with the routine as far as its next item."""
+    """Go on with the routine as far as its next items."""
     given = None
     try:
         while not isinstance(effect := routine.send(given), Emit):
