@@ -48,6 +48,7 @@ from lockd.store.schema import claims, job_defaults, jobs, pauses, runs, success
 RUN_DEFAULTS = {field.name: field.default for field in fields(Run)}
 RUN_FIELDS = tuple(RUN_DEFAULTS)
 _RUNS_AT_A_TIME = 25
+_ID_NAMES = [f"id{place}" for place in range(_RUNS_AT_A_TIME)]
 ALL_JOBS = select(*(jobs.c[field] for field in Job._fields))
 
 
@@ -90,15 +91,18 @@ def runs_in_turn(
     """Fetch few more than are used, since one can be megabytes. Fields outside `only` are left unset."""
     for start in range(0, len(ids), _RUNS_AT_A_TIME):
         some = ids[start : start + _RUNS_AT_A_TIME]
-        rows = connection.execute(_runs_by_id(only), {"ids": some}).all()
+        rows = connection.execute(
+            _runs_by_id(only, len(some)), dict(zip(_ID_NAMES, some, strict=False))
+        ).all()
         found = {run.id: run for run in _runs(rows, only)}
         yield from filter(None, map(found.get, some))
 
 
 @cache
-def _runs_by_id(only: tuple[str, ...]) -> Select[Any]:
+def _runs_by_id(only: tuple[str, ...], count: int) -> Select[Any]:
     columns = (_as_stored(runs.c[field]) for field in only)
-    return select(*columns).where(runs.c.id.in_(bindparam("ids", expanding=True)))
+    # Core would spell out an expanding list each time, which costs a tenth of reading the runs.
+    return select(*columns).where(runs.c.id.in_([bindparam(name) for name in _ID_NAMES[:count]]))
 
 
 def fetch_jobs(connection: Connection, *conditions: ColumnElement[bool]) -> list[Job]:

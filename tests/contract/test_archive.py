@@ -1,13 +1,24 @@
 import gzip
 import json
+import os
+import pty
+import re
 import resource
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
 
 import pytest
 
-from lockd_client import AlreadyDone
+from lockd.rules.leases.holder import Complete
+from lockd.rules.loads.steps import Report
+from lockd.store.database import Database, parse_url
+from lockd_client import AlreadyDone, LockdError, read_archive
+from lockd_proto.wire import to_json
+from tests.harness.history import fill
 from tests.harness.server import sql
+from tests.harness.service import Service
+from tests.harness.shell import finish
 from tests.harness.waiting import until
 
 
@@ -45,6 +56,61 @@ def test_an_archive_moves_runs_and_keeps_what_they_taught(db, start_server, shel
     assert client.work("dw/야간", guid="g").table("T", session=1) != table
     (tmp_path / "cut.gz").write_bytes((tmp_path / "a.gz").read_bytes()[:-30])
     assert "cannot read" in lockctl("history", "--archive", "cut.gz", exits=2).stderr
+
+
+def test_many_pages_are_listed_and_archived_whole_and_in_silence(db, start_server, shell, tmp_path):
+    server = start_server(fill(db, 1500))
+    lockctl, runs = shell("lockctl", LOCKD_ADDR=server.address), list(server.client().history())
+    assert [run.id for run in runs] == list(range(1500, 0, -1))
+    for limit in (1000, 1500):
+        expected = to_json({"runs": runs[:limit], "more": limit < 1500}) + "\n"
+        assert lockctl("history", "--json", "--limit", limit).stdout == expected
+
+    done = lockctl("archive", "--older-than", "0", "--to", "a.gz")
+    assert (done.stdout, done.stderr) == ("Moved 1500 runs to a.gz.\n", "")
+    assert list(map(to_json, read_archive(tmp_path / "a.gz"))) == list(map(to_json, runs[::-1]))
+    assert server.sql("SELECT count(*) FROM lockd_events WHERE run_id IS NOT NULL") == [(0,)]
+    assert lockctl("history", "--json").stdout == '{"runs": [], "more": false}\n'
+
+
+def test_an_archive_shows_its_progress_on_a_terminal(new_migrated_file, start_server, shell):
+    lockctl = shell("lockctl", LOCKD_ADDR=start_server(fill(new_migrated_file(), 1000)).address)
+    screen, terminal = pty.openpty()
+    archiving = lockctl.start("archive", "--older-than", "0", "--to", "a.gz", stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    # Linux reports the end of a terminal as an error.
+    with os.fdopen(screen, "rb", buffering=0) as reading, suppress(OSError):
+        while more := reading.read(4096):
+            shown += more
+    assert finish(archiving).stdout == "Moved 1000 runs to a.gz.\n"
+    drawn = dict.fromkeys(re.findall(r"([A-Z]\w+) +\[[#-]+\] +(\d+)%", shown.decode()))
+    assert list(drawn) == [(stage, done) for stage in ("Writing", "Deleting") for done in ("0", "50", "100")]
+    assert shown.endswith(b"\x1b[?25h\r\n"), "the cursor stays hidden"
+
+
+def test_runs_whose_steps_overflow_a_page_lose_none(db, start_server, tmp_path):
+    counts = [2, 3200, 0, 3200, 1]
+    with closing(Database.open(parse_url(db))) as database:
+        service = Service(database)
+        for count in counts:
+            run = service.start("a")
+            service.send(*(service.as_holder(Report, run, step=f"s{n}", rows=n) for n in range(count)))
+            service.send(service.as_holder(Complete, run))
+    assert start_server(db).client().archive(older_than=0, to=tmp_path / "a.gz").runs == len(counts)
+    with gzip.open(tmp_path / "a.gz") as lines:
+        stored = list(map(json.loads, lines))
+    assert [sorted(step["rows"] for step in run["steps"]) for run in stored] == [[*range(n)] for n in counts]
+    assert [run["events"][-1]["kind"] for run in stored] == ["complete"] * len(counts)
+
+
+def test_an_archive_that_cannot_fetch_a_page_deletes_nothing(new_migrated_file, start_server, tmp_path):
+    server = start_server(fill(new_migrated_file(), 1000))
+    server.sql("UPDATE lockd_runs SET params = 'damaged' WHERE id = 900")
+    with pytest.raises(LockdError):
+        server.client(retry=0).archive(older_than=0, to=tmp_path / "a.gz")
+    assert not list(tmp_path.glob("*a.gz*"))
+    assert server.sql("SELECT count(*) FROM lockd_runs") == [(1000,)]
 
 
 def test_an_archive_waits_for_a_feed_until_it_is_forgotten(db, start_server, webhook, tmp_path):

@@ -277,6 +277,20 @@ def test_large_runs_have_a_limit_for_each_owner(service):
     assert service.start("large", params=params).token
 
 
+def test_a_purge_takes_many_small_runs_at_once_but_few_large_ones(service):
+    def turns(count, **terms):
+        runs = [
+            reply.run for reply in service.send(*(service.acquire(f"n{n}", **terms) for n in range(count)))
+        ]
+        service.send(*(service.as_holder(Complete, run) for run in runs))
+        purge = service.make(Purge, run_ids=[run.id for run in runs])
+        return next(turn for turn in range(1, count + 1) if service.send(purge)[0])
+
+    assert turns(300) == 2
+    assert turns(6, params={f"p{n}": "x" * 2000 for n in range(500)}) == 2
+    assert sql(service.database.label, "SELECT 1 FROM lockd_runs") == []
+
+
 def test_a_purge_deletes_a_long_run_a_little_at_a_time(service):
     run = service.start("a")
     service.send(*(service.as_holder(Report, run, step=f"s{n}", rows=1) for n in range(1200)))

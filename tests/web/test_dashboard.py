@@ -12,7 +12,7 @@ import pytest
 
 from lockd.api import keys
 from lockd.store.read.overview import Span
-from lockd.web import charts
+from lockd.web import charts, spreadsheet
 from lockd.web.times import Times, browser_zone
 from lockd_client import Busy
 from tests.harness.http import fetch
@@ -138,6 +138,30 @@ def test_dates_are_days_in_the_browsers_zone(server, client, name):
 )
 def test_zone_falls_back_to_the_offset_and_then_to_utc(cookie, offset):
     assert Times(NOW, browser_zone(cookie)).offset(NOW) == offset
+
+
+@pytest.mark.parametrize(
+    ("moment", "zone", "expected"),
+    [
+        (datetime(2026, 7, 1, 20, 0, 0, 999_999, UTC), "America/St_Johns", "2026-07-01 17:30:00 -02:30"),
+        (datetime(1900, 1, 1, tzinfo=UTC), "Asia/Seoul", "1900-01-01 08:27:52 +08:27"),
+        (datetime(1, 1, 1, tzinfo=UTC), "America/New_York", "1-01-01 00:00:00 +00:00"),
+    ],
+)
+def test_a_full_time_has_whole_seconds_and_whole_minutes_of_offset(moment, zone, expected):
+    assert Times(NOW, browser_zone(zone)).full(moment) == expected
+
+
+def test_export_loads_every_field_that_its_rows_use():
+    used = set()
+
+    class Noting:
+        def __getattr__(self, field):
+            used.add(field)
+            return {"params": {}, "started_at": NOW, "ended_at": NOW}.get(field)
+
+    spreadsheet.rows([Noting()], Times(NOW, UTC), None)
+    assert "observed" in used and used <= set(spreadsheet.READS)
 
 
 def test_export_holds_no_formula(server, client, name):

@@ -130,7 +130,7 @@ def _whole(transport: Transport, start: dict[str, Any]) -> RunDetail:
     return RunDetail(**start)
 
 
-def _revived(record: type[Record], stored: dict[str, Any]) -> Record:
+def _revived(record: Callable[..., Record], stored: dict[str, Any]) -> Record:
     """Fields that this version does not know are left out."""
     names, revivers = _shape(record)
     values = {name: stored[name] for name in names if name in stored}

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from lockd_proto import lockd_pb2
 
@@ -141,7 +142,7 @@ def whole(value: Any) -> Any:
     if isinstance(value, TIMESTAMP):
         return _read_compound(value, {})
     if isinstance(value, Message):
-        unset, collections = _blank(type(value))
+        unset, collections = _blank(value.DESCRIPTOR)
         fields = unset | {name: empty() for name, empty in collections}
         for field, each in value.ListFields():
             fields[_name_of(field)] = each if type(each) in _SCALARS else whole(each)
@@ -152,11 +153,11 @@ def whole(value: Any) -> Any:
 
 
 @cache
-def _blank(message_type: type[Message]) -> tuple[dict[str, Any], list[tuple[str, type]]]:
+def _blank(descriptor: Any) -> tuple[dict[str, Any], list[tuple[str, type]]]:
     """Return what each field is when unset, and the lists and maps, which no two objects may share."""
-    blank = message_type()
+    blank = GetMessageClass(descriptor)()
     unset = {
         _name_of(field): None if field.has_presence else whole(getattr(blank, field.name))
-        for field in message_type.DESCRIPTOR.fields
+        for field in descriptor.fields
     }
     return unset, [(name, type(value)) for name, value in unset.items() if isinstance(value, list | dict)]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, null, select, tuple_
+from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, exists, func, null, select, tuple_
 
 from lockd.rules import bounds
 from lockd.rules.access import Access
@@ -26,7 +26,7 @@ _ROWS_AT_A_TIME = 250
 _STEPS, _EVENTS, _TABLES, _LOGS = range(4)
 _TOO_LARGE = "a run too large for this client, which needs an upgrade"
 
-_RUN_IDS = bindparam("runs", expanding=True)
+_RUN_IDS: BindParameter[int] = bindparam("runs", expanding=True)
 _STEP_ORDER = (steps.c.first_seen_at, steps.c.key)
 _STEPS_AFTER = (
     select(*(steps.c[field] for field in Step._fields))

@@ -1,8 +1,10 @@
 """Deleting archived runs, in portions that keep each transaction short."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import BindParameter, Connection, bindparam, func, select
 
 from lockd.rules.state.transaction import Remains
 from lockd.store.schema import counted_logs, error_logs, events, meetings, past_claims, runs, steps
@@ -13,16 +15,22 @@ _MOST_RUNS, _MOST_ROWS, _MOST_BYTES = 250, 500, 4 << 20
 
 # The rows that go in the same transaction as their run.
 _OWNERS = (
-    past_claims.c.run_id,
-    meetings.c.later_id,
-    meetings.c.earlier_id,
-    counted_logs.c.run_id,
-    error_logs.c.run_id,
+    (past_claims, "run_id"),
+    (meetings, "later_id"),
+    (meetings, "earlier_id"),
+    (counted_logs, "run_id"),
+    (error_logs, "run_id"),
 )
-_IDS = bindparam("ids", expanding=True)
-_STILL_THERE = select(runs.c.id).where(runs.c.id.in_(_IDS))
+_IDS: BindParameter[int] = bindparam("ids", expanding=True)
+_STILL_THERE = select(runs.c.id).where(runs.c.id.in_(_IDS)).order_by(runs.c.id).limit(_MOST_RUNS + 1)
+# Runs in between that are not being purged are counted too, which can only make a portion smaller.
 _OWNERS_OF_TOO_MANY = [
-    select(owner).where(owner.in_(_IDS)).order_by(owner).offset(_MOST_ROWS).limit(1) for owner in _OWNERS
+    select(owner)
+    .where(owner.between(bindparam("first"), bindparam("last")))
+    .order_by(owner)
+    .offset(_MOST_ROWS)
+    .limit(1)
+    for owner in (table.c[field] for table, field in _OWNERS)
 ]
 _STEPS_AND_EVENTS = [
     select(key).where(key.table.c.run_id.in_(_IDS)).limit(_MOST_ROWS + 1)
@@ -31,15 +39,18 @@ _STEPS_AND_EVENTS = [
 
 
 def remains(connection: Connection, run_ids: Sequence[int], revision: int) -> Remains:
-    left = sorted(
-        run_id for some in in_chunks(run_ids) for run_id in connection.scalars(_STILL_THERE, {"ids": some})
+    there = (
+        run_id
+        for some in in_chunks(sorted(set(run_ids)))
+        for run_id in connection.scalars(_STILL_THERE, {"ids": some}).all()
     )
+    left = list(islice(there, _MOST_RUNS + 1))
     revisions = dict(_within_bytes(connection, left[:_MOST_RUNS]))
     ids = list(revisions)
     # A run's names, overlaps and logs go together with it, so one with very many goes alone.
     for query in _OWNERS_OF_TOO_MANY:
-        if first_left := connection.scalar(query, {"ids": ids}):
-            ids = ids[: max(1, ids.index(first_left))]
+        if len(ids) > 1 and (first_left := connection.scalar(query, {"first": ids[0], "last": ids[-1]})):
+            ids = ids[: max(1, bisect_left(ids, first_left))]
     step_keys, numbers = (connection.scalars(query, {"ids": ids}).all() for query in _STEPS_AND_EVENTS)
     if max(len(step_keys), len(numbers)) > _MOST_ROWS:
         step_keys, numbers, ids = step_keys[:_MOST_ROWS], numbers[:_MOST_ROWS], []
@@ -50,8 +61,8 @@ def remains(connection: Connection, run_ids: Sequence[int], revision: int) -> Re
 def delete(cursor: Cursor, portion: Remains) -> None:
     cursor.delete(steps, "key", portion.step_keys)
     cursor.delete(events, "number", portion.event_numbers)
-    for owner in (*_OWNERS, runs.c.id):
-        cursor.delete(owner.table, owner.name, portion.run_ids)
+    for table, field in (*_OWNERS, (runs, "id")):
+        cursor.delete(table, field, portion.run_ids)
 
 
 def _within_bytes(connection: Connection, ids: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -105,6 +105,8 @@ class Cursor:
             values = list(zip(*map(columns.__getitem__, places), strict=True))
             if verb == "insert":
                 self._insert_together(sql, values)
+            elif verb == "delete":
+                self._delete_together(sql, values)
             else:
                 self._cursor.executemany(sql, values)
 
@@ -116,6 +118,13 @@ class Cursor:
             size = 1 << min(len(rows), MOST_PARAMETERS // len(rows[0])).bit_length() - 1
             self._cursor.execute(sql_for_one + another * (size - 1), [*chain.from_iterable(rows[:size])])
             rows = rows[size:]
+
+    def _delete_together(self, sql_for_one: str, rows: Sequence[Row]) -> None:
+        """For the same reason. The last value is repeated to make up a power of two."""
+        for keys in in_chunks([key for (key,) in rows]):
+            size = 1 << (len(keys) - 1).bit_length()
+            sql = sql_for_one.replace("= ?", f"IN ({','.join('?' * size)})")
+            self._cursor.execute(sql, keys + keys[-1:] * (size - len(keys)))
 
 
 def in_chunks(values: Collection[Value]) -> Iterator[list[Value]]:
