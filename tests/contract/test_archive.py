@@ -104,6 +104,7 @@ def test_runs_whose_steps_overflow_a_page_lose_none(db, start_server, tmp_path):
     assert [run["events"][-1]["kind"] for run in stored] == ["complete"] * len(counts)
 
 
+@pytest.mark.slow
 def test_an_archive_that_cannot_fetch_a_page_deletes_nothing(new_migrated_file, start_server, tmp_path):
     server = start_server(fill(new_migrated_file(), 1000))
     server.sql("UPDATE lockd_runs SET params = 'damaged' WHERE id = 900")
