@@ -11,13 +11,14 @@ _UNFILLED = re.compile(
     | %(?![a-f]\d|[a-f]{2}%)[a-z_]\w+%            # cmd.exe, but not a URL's escapes
     | ^ (%[a-z][-_/:. T]?)+ $                     # a date's format
     | ^ (?!.[0-9a-f]{32}.$) ([:{] [a-z_][\w.]* }? | < [a-z_][\w.]{2,} >) $
-    | ^ (none|null|nil|undefined) $
     """
 )
+_NOTHING = ("none", "null", "nil", "undefined")
 
 
 def refuse(what: str, typed: str) -> None:
     if typed.lower() in ("true", "false"):
         raise Invalid(f"the {what} {typed!r} looks like a switch. It must tell one run's work from another's")
-    if _UNFILLED.search(typed):
+    # Every pattern has some punctuation, and most GUIDs have none.
+    if typed.lower() in _NOTHING or (not typed.isalnum() and _UNFILLED.search(typed)):
         raise Invalid(f"the {what} {typed!r} looks like a placeholder that was never filled in")
