@@ -59,15 +59,16 @@ def test_an_archive_moves_runs_and_keeps_what_they_taught(db, start_server, shel
 
 
 def test_many_pages_are_listed_and_archived_whole_and_in_silence(db, start_server, shell, tmp_path):
-    server = start_server(fill(db, 1500))
+    server = start_server(fill(db, 2000))
     lockctl, runs = shell("lockctl", LOCKD_ADDR=server.address), list(server.client().history())
-    assert [run.id for run in runs] == list(range(1500, 0, -1))
-    for limit in (1000, 1500):
-        expected = to_json({"runs": runs[:limit], "more": limit < 1500}) + "\n"
+    assert [run.id for run in runs] == list(range(2000, 0, -1))
+    assert list(server.client().history(until=runs[0].started_at)) == runs[500:]
+    for limit in (1000, 2000):
+        expected = to_json({"runs": runs[:limit], "more": limit < 2000}) + "\n"
         assert lockctl("history", "--json", "--limit", limit).stdout == expected
 
     done = lockctl("archive", "--older-than", "0", "--to", "a.gz")
-    assert (done.stdout, done.stderr) == ("Moved 1500 runs to a.gz.\n", "")
+    assert (done.stdout, done.stderr) == ("Moved 2000 runs to a.gz.\n", "")
     assert list(map(to_json, read_archive(tmp_path / "a.gz"))) == list(map(to_json, runs[::-1]))
     assert server.sql("SELECT count(*) FROM lockd_events WHERE run_id IS NOT NULL") == [(0,)]
     assert lockctl("history", "--json").stdout == '{"runs": [], "more": false}\n'

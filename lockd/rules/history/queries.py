@@ -221,6 +221,9 @@ class History(OneNameOrAll):
         except ValueError as error:
             raise Invalid(str(error)) from None
         self.before = pages.parse_history_token(self.page_token) if self.page_token else None
+        if self.before and self.until and self.before[0] < self.until:
+            # Given both, SQLite would start each page at `until`, and walk past all the earlier pages.
+            self.until = None
 
     def admit(self, access: Access) -> None:
         super().admit(access)
