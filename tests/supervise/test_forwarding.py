@@ -1,7 +1,11 @@
 """A job's steps and reports go through its `lockctl run`, and do as well without it."""
 
+import secrets
 import sys
 
+from lockctl.supervise import forwarding
+from lockd_client.link import sessions
+from lockd_client.link.transport import Transport
 from tests.harness.runs import last_run
 from tests.harness.shell import finish
 from tests.harness.waiting import until
@@ -20,6 +24,15 @@ try:
     print(caller.recv(4096))
 except ConnectionError:
     print(b"")
+"""
+# It makes one try of a call that lockd holds for longer than the try lasts.
+IMPATIENT_JOB = """
+import sys
+from lockctl.supervise.forwarding import Forwarded
+from lockd_client.core.effects import Send
+from lockd_proto.lockd_pb2 import WatchRequest
+held = WatchRequest(name=sys.argv[1], after=int(sys.argv[2]), poll_seconds=15).SerializeToString()
+print(Forwarded().send(Send(0, "Watch", held, 0.2)).message, "grpclib" in sys.modules)
 """
 
 
@@ -60,6 +73,20 @@ def test_a_report_whose_reply_was_lost_counts_once(lockctl, client, name, proxy)
     proxy.lose_replies_with = None
     finish(job)
     assert last_run(client, name).rows == 3
+
+
+def test_a_jobs_timeout_leaves_the_connection_that_carries_the_heartbeats(shell, server, name):
+    wrapper, token = Transport(server.address), secrets.randbits(62)
+    forwarding.offer(wrapper, token)
+    job = shell(sys.executable, LOCKD_ADDR=server.address, LOCKD_TOKEN=str(token))
+
+    def outlasts_a_timeout():
+        cursor = wrapper.call("Watch", {"name": name}).message.cursor
+        session = sessions.pool().session(wrapper.endpoints[0])
+        return job("-c", IMPATIENT_JOB, name, cursor).stdout == "timed out False\n" and not session.failure
+
+    # A stall can end a connection, or make the job give up on the wrapper.
+    assert any(outlasts_a_timeout() for _ in range(5))
 
 
 def test_the_wrapper_does_not_lend_its_key(lockd, start_server, shell, tmp_path):

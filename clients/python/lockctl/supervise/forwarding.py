@@ -12,13 +12,18 @@ import struct
 import sys
 import threading
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from lockd_client.core.effects import Send
+from lockd_client.core.retries import TIMED_OUT
 from lockd_client.link import threads
 from lockd_client.link.driver import Driver
 from lockd_client.supervisor.processes import tree
 from lockd_proto.lockd_pb2 import Result
+
+if TYPE_CHECKING:
+    from lockd_client.link.transport import Transport
 
 _READY = b"1"
 # A wrapper that takes longer than this over its own part is frozen.
@@ -28,50 +33,58 @@ _MOST_AT_ONCE = 16
 _NO_ANSWER = (OSError, EOFError, ValueError, TypeError)
 
 
-def offer(driver: Driver, token: int) -> None:
+def offer(transport: "Transport", token: int) -> None:
     """In the wrapper: forward the calls of this run's job, for as long as this process lives."""
     if sys.platform == "linux":
         with suppress(OSError):
             listener = socket.create_server(_address(token), family=socket.AF_UNIX)
-            threads.start(partial(_accept, listener, driver))
+            threads.start(partial(_accept, listener, transport))
 
 
-def _accept(listener: socket.socket, driver: Driver) -> None:
+def _accept(listener: socket.socket, transport: "Transport") -> None:
     room = threading.Semaphore(_MOST_AT_ONCE)
     # Once it is closed, callers are refused at once, and do without us.
     with listener, suppress(OSError, RuntimeError):
         while True:
             job, _ = listener.accept()
             if _process_at(job) and room.acquire(blocking=False):
-                threads.start(partial(_forward, job, driver, room))
+                threads.start(partial(_forward, job, transport, room))
             else:
                 job.close()
 
 
-def _forward(job: socket.socket, driver: Driver, room: threading.Semaphore) -> None:
+def _forward(job: socket.socket, transport: "Transport", room: threading.Semaphore) -> None:
     with job, suppress(*_NO_ANSWER):
         job.settimeout(_PATIENCE_SECONDS)
         job.sendall(_READY)
         endpoint, *call = marshal.loads(_read_all(job))
-        if endpoint in driver.endpoints:
-            result = driver.send(Send(driver.endpoints.index(endpoint), *call))
+        if endpoint in transport.endpoints:
+            # When lockd is slow, the job's impatience must not cut off a heartbeat that awaits its reply.
+            result = transport.send(Send(transport.endpoints.index(endpoint), *call), may_hang_up=False)
             job.sendall(marshal.dumps(result.SerializeToString()))
     room.release()
 
 
 class Forwarded(Driver):
-    """In the job: it sends through the wrapper, until that first fails to answer."""
+    """In the job: it sends through the wrapper, until that first fails to answer, or a try times out."""
 
-    _direct: Driver | None = None
+    _trusts_wrapper = True
 
     def send(self, effect: Send) -> Result:
-        if not self._direct:
+        if self._trusts_wrapper:
             with suppress(*_NO_ANSWER):
-                return self._send_through_wrapper(effect)
-            from lockd_client.link.transport import Transport
-
-            self._direct = Transport.to(self.endpoints)
+                result = self._send_through_wrapper(effect)
+                # The wrapper's connection may be dead, and it does not replace that for our sake.
+                self._trusts_wrapper = result.code != TIMED_OUT
+                return result
+            self._trusts_wrapper = False
         return self._direct.send(effect)
+
+    @cached_property
+    def _direct(self) -> Driver:
+        from lockd_client.link.transport import Transport
+
+        return Transport.to(self.endpoints)
 
     def _send_through_wrapper(self, effect: Send) -> Result:
         if sys.platform != "linux":

@@ -108,13 +108,13 @@ class Session:
             self._loop.call_soon_threadsafe(self._has_mail.set)
         return pending
 
-    def conclude(self, pending: Pending, sent_at: float) -> Result:
+    def conclude(self, pending: Pending, sent_at: float, may_hang_up: bool) -> Result:
         """Stop waiting for a call, and return what has become of it."""
         if pending.result is not None:
             return pending.result
         self._pending.pop(pending.number, None)
         # Other replies show that the link is good. Dropping it would make everyone resend.
-        if self._heard_at < sent_at:
+        if may_hang_up and self._heard_at < sent_at:
             self._fail(Status.UNAVAILABLE, "timed out")
             self._task.cancel()
         return _TIMED_OUT

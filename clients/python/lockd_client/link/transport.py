@@ -33,19 +33,20 @@ class Try:
     def is_over(self) -> bool:
         return self._pending.result is not None or caller.now() >= self.times_out_at
 
-    def conclude(self) -> Result:
-        return self._session.conclude(self._pending, self._sent_at)
+    def conclude(self, may_hang_up: bool = True) -> Result:
+        return self._session.conclude(self._pending, self._sent_at, may_hang_up)
 
 
 class Transport(Driver):
     """A driver with this process's own connections, which can keep a lease as well."""
 
-    def send(self, effect: Send) -> Result:
+    def send(self, effect: Send, may_hang_up: bool = True) -> Result:
+        """A try that times out on a silent connection ends it, and every call on it, if it `may_hang_up`."""
         arrived = threading.Lock()
         arrived.acquire()
         attempt = Try(self.endpoints[effect.address], effect, arrived.release)
         arrived.acquire(timeout=effect.timeout_seconds)
-        return attempt.conclude()
+        return attempt.conclude(may_hang_up)
 
     def hold(self, grant: Reply, step_id: str = "", findings: Findings = NOTHING_FOUND) -> Holding:
         """Start the heartbeats of a supervised run, or of a step."""
