@@ -1,6 +1,7 @@
 """A plain acquire and release costs what it did, so that speed cannot drain away a feature at a time."""
 
 import json
+import select
 import subprocess
 import sys
 from itertools import pairwise
@@ -19,6 +20,8 @@ RECORDED = {
     "rows written": 10,
 }
 CYCLES = 32
+# The programs' clocks stand still, so neither would ever give up by itself.
+PATIENCE_SECONDS = 60
 
 
 def start_counted(*arguments, stderr=None):
@@ -39,9 +42,12 @@ class CountedServer(Server):
             return start_counted("server", *arguments, stderr=log)
 
 
-def totals_of(program):
+def totals_of(program, server):
     print(file=program.stdin, flush=True)
-    return json.loads(program.stdout.readline())
+    has_answered = select.select([program.stdout], [], [], PATIENCE_SECONDS)[0]
+    answer = has_answered and program.stdout.readline()
+    assert answer, f"A cycle did not end, so nothing was counted. The server's log:\n{server.log()}"
+    return json.loads(answer)
 
 
 @pytest.fixture
@@ -52,7 +58,7 @@ def cost(tmp_path, new_migrated_file, request):
     client = start_counted("client", server.await_ready().address)
     request.addfinalizer(client.wait)
     request.addfinalizer(client.kill)
-    totals = [totals_of(client) | totals_of(server.process) for _ in range(CYCLES)]
+    totals = [totals_of(client, server) | totals_of(server.process, server) for _ in range(CYCLES)]
     return {
         what: median_low(after[what] - before[what] for before, after in pairwise(totals))
         for what in RECORDED
