@@ -8,7 +8,7 @@ from chaos.hosts import ROOT, python
 from chaos.job import FAILURE_EXIT_CODE
 from chaos.journal import now
 from chaos.workload import RANDOM_SIGNALS, Entry, Outcome
-from lockd_proto import exits
+from lockd_shared import exits
 
 _SCRIPT = ROOT / "clients/shell/lockctl.sh"
 # Each try outlasts about ten seconds of outage.

@@ -33,9 +33,9 @@ from lockd.warehouse import status_table
 from lockd.warehouse_check import warehouse_verbs
 from lockd.workers import receivers
 from lockd.workers.alert_text import OPTIONAL
-from lockd_proto import DEFAULT_ADDRESS, VERSION, repeats, zones
-from lockd_proto.columns import table
-from lockd_proto.option_types import DURATION, FILE, CountRange, Parsed, Verb, Word, parse_time
+from lockd_shared import DEFAULT_ADDRESS, VERSION, repeats, zones
+from lockd_shared.columns import table
+from lockd_shared.option_types import DURATION, FILE, CountRange, Parsed, Verb, Word, parse_time
 
 ZONE = Parsed("zone", zones.parse_zone)
 # Their messages say all, so they get no traceback.

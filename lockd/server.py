@@ -36,7 +36,7 @@ from lockd.workers import runner
 from lockd.workers.mirror import Mirror
 from lockd.workers.receivers import Receiver
 from lockd.workers.runner import Consumer
-from lockd_proto import DEFAULT_ADDRESS
+from lockd_shared import DEFAULT_ADDRESS
 
 log = logging.getLogger(__name__)
 

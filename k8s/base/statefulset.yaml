@@ -28,7 +28,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: lockd
-          image: registry.example.com/lockd:0.3.0
+          image: registry.example.com/lockd:0.3.1
           args:
             - serve
             - --grpc=0.0.0.0:7420

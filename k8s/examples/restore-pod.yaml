@@ -19,7 +19,7 @@ spec:
       type: RuntimeDefault
   containers:
     - name: restore
-      image: registry.example.com/lockd:0.3.0
+      image: registry.example.com/lockd:0.3.1
       command: [sleep, infinity]
       workingDir: /var/lib/lockd
       resources:

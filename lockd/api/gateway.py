@@ -18,7 +18,7 @@ from lockd.api.script import steps
 from lockd.api.script.exchange import EXIT_OF_ERROR
 from lockd.rules.access import Role
 from lockd.rules.errors import Invalid
-from lockd_proto import wire
+from lockd_shared import wire
 
 HTTP_STATUS = {
     StatusCode.INVALID_ARGUMENT: 400,

@@ -17,8 +17,9 @@ from lockd.api.address import Address, CannotListen, Tls, peer_address
 from lockd.api.methods import Api, CallFailed
 from lockd.api.session import CallStream
 from lockd.engine.write_loop import TICK_SECONDS
-from lockd_proto import lockd_pb2, wire
+from lockd_proto import lockd_pb2
 from lockd_proto.lockd_pb2 import SessionRequest, SessionResponse
+from lockd_shared import wire
 
 _OPTIONS = (
     # Or a second server would share the port without a word.

@@ -11,10 +11,10 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from lockd.rules.errors import Invalid
-from lockd_proto import wire
-from lockd_proto.counts import parse_count
-from lockd_proto.durations import parse_age, parse_duration, parse_period
-from lockd_proto.times import parse_time
+from lockd_shared import wire
+from lockd_shared.counts import parse_count
+from lockd_shared.durations import parse_age, parse_duration, parse_period
+from lockd_shared.times import parse_time
 
 MOST_FIELDS = 10_000
 _FREE_TEXT = ("params", "reason", "error_log", "log_trouble", "user", "host", "leftovers")

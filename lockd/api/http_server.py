@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler, Middleware
 from lockd.api import gateway, keys, metrics
 from lockd.api.address import Address, CannotListen, Tls
 from lockd.api.methods import Api
-from lockd_proto import wire
+from lockd_shared import wire
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -25,7 +25,7 @@ from lockd.rules.jobs import applying, job_settings, listing
 from lockd.rules.leases import acquire, force_release, holder, once, pauses
 from lockd.rules.loads import steps, tables
 from lockd.store.database import DatabaseError
-from lockd_proto import wire
+from lockd_shared import wire
 
 log = logging.getLogger(__name__)
 

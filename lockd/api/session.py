@@ -10,8 +10,8 @@ import grpc
 
 from lockd.api.address import peer_address
 from lockd.api.methods import Api, CallFailed
-from lockd_proto import wire
 from lockd_proto.lockd_pb2 import Call, SessionResponse
+from lockd_shared import wire
 
 # Past this many unanswered calls the stream is no longer read, and flow control holds the client back.
 _OPEN_CALLS = 30_000

@@ -8,7 +8,7 @@ from typing import Any
 from lockd.api import http_codec
 from lockd.api.methods import Api
 from lockd.rules.errors import Invalid
-from lockd_proto import status_view, wire
+from lockd_shared import status_view, wire
 
 
 async def render(api: Api, secret: str | None, query: dict[str, str], utc_offset: str, as_json: bool) -> str:

@@ -19,7 +19,7 @@ from lockd.rules.history.imported import OldRow
 from lockd.rules.text import notes
 from lockd.store.database import Database
 from lockd.warehouse import status_table
-from lockd_proto.columns import table
+from lockd_shared.columns import table
 
 _ROWS_SHOWN = 10
 

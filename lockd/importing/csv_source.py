@@ -15,7 +15,7 @@ from lockd.importing.sources import Record, Source
 from lockd.rules.errors import Invalid
 from lockd.rules.text import notes
 from lockd.warehouse import status_table
-from lockd_proto.encodings import parse_encoding
+from lockd_shared.encodings import parse_encoding
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100

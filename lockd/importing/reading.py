@@ -18,7 +18,7 @@ from lockd.rules.history import imported
 from lockd.rules.history.imported import OldRow
 from lockd.rules.text import notes
 from lockd.warehouse import status_table
-from lockd_proto.names import fold
+from lockd_shared.names import fold
 
 # D, M and E are ODI's done, done with warnings, and error.
 _STATUS_WORDS = {

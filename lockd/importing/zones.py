@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from lockd_proto.zones import parse_zone
+from lockd_shared.zones import parse_zone
 
 
 class UnclearZone(ValueError):

@@ -7,7 +7,7 @@ from lockd.rules.errors import NotPermitted
 from lockd.rules.state.model import Blocker, Run
 from lockd.rules.state.sparse import revised
 from lockd.rules.text.secrets import MASK
-from lockd_proto.names import fold
+from lockd_shared.names import fold
 
 
 class Role(IntEnum):

@@ -15,7 +15,7 @@ from lockd.rules.leases.sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.rules.text import secrets
 from lockd.settling.place import Pace, Place, Trouble, queries, query
-from lockd_proto import probes
+from lockd_shared import probes
 
 TIMEOUT_SECONDS = 30.0
 PROCESSES_AT_ONCE = 4

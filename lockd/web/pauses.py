@@ -11,7 +11,7 @@ from lockd.rules.text import identifiers, notes, wording
 from lockd.store.read import names, overview
 from lockd.web.page_request import PageRequest, redirect
 from lockd.web.rendering import link
-from lockd_proto.durations import parse_duration
+from lockd_shared.durations import parse_duration
 
 
 async def confirm_pause(visit: PageRequest) -> web.Response:

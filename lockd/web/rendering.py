@@ -8,8 +8,8 @@ from lockd.rules.jobs.setting_values import is_web_address
 from lockd.rules.leases.force_release import can_be_told_to_stop
 from lockd.rules.text import wording
 from lockd.web import charts, times
-from lockd_proto import COUNTS, outstanding_view, steps_view, waits_view
-from lockd_proto.names import fold
+from lockd_shared import COUNTS, outstanding_view, steps_view, waits_view
+from lockd_shared.names import fold
 
 
 def link(path: str, **query: object) -> str:

@@ -10,7 +10,7 @@ from operator import attrgetter
 from lockd.rules.state.model import Run
 from lockd.store.rows import params_text
 from lockd.web.times import Times
-from lockd_proto import COUNTS
+from lockd_shared import COUNTS
 
 _FIELDS = ("id", "name", "status", "outcome", "description", "guid", "attempt", "user", "host", "key_label")
 # What a row needs of its run, and a page to know its size. The other fields are not loaded.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from lockd.rules.errors import Invalid
-from lockd_proto.durations import format_age, format_duration
-from lockd_proto.times import parse_day
+from lockd_shared.durations import format_age, format_duration
+from lockd_shared.times import parse_day
 
 
 def browser_zone(cookie: str) -> tzinfo:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lockd.api.address import Address
 from lockd.rules.access import Access
-from lockd_proto import DEFAULT_ADDRESS
+from lockd_shared import DEFAULT_ADDRESS
 
 # A page never shows a key, and one that is typed at a prompt stays out of the shell's history.
 _ASK_FOR_KEY = "printf 'API key: ' && read -rs LOCKD_API_KEY && export LOCKD_API_KEY &&\n"

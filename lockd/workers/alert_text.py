@@ -9,7 +9,7 @@ from lockd.rules.jobs.streaks import SUCCESSES_UNTIL_STEADY, Notice, Streak
 from lockd.rules.state.model import Event, Job, Outcome, Run
 from lockd.rules.state.outstanding import Kind, Sight
 from lockd.rules.text import notes, wording
-from lockd_proto import outstanding_view, waits_view
+from lockd_shared import outstanding_view, waits_view
 
 # What happened, and what to do next.
 _ALERTS = {

@@ -4,7 +4,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from lockd.api.methods import METHODS
-from lockd_proto import lockd_pb2, wire
+from lockd_proto import lockd_pb2
+from lockd_shared import wire
 from tests.harness.waiting import until
 
 

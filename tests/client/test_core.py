@@ -12,7 +12,8 @@ from lockd_client.core.findings import Findings, Sighting
 from lockd_client.core.holding import Holding, Result
 from lockd_client.core.request import Request
 from lockd_client.core.retries import Link, Reply
-from lockd_proto import lockd_pb2, wire
+from lockd_proto import lockd_pb2
+from lockd_shared import wire
 
 DOWN = lockd_pb2.Result(code=14, message="connection refused")
 SILENT = lockd_pb2.Result(code=4, message="timed out")

@@ -14,7 +14,7 @@ from lockd.rules.leases.holder import Complete
 from lockd.rules.loads.steps import Report
 from lockd.store.database import Database, parse_url
 from lockd_client import AlreadyDone, LockdError, read_archive
-from lockd_proto.wire import to_json
+from lockd_shared.wire import to_json
 from tests.harness.history import fill
 from tests.harness.server import sql
 from tests.harness.service import Service

@@ -8,7 +8,7 @@ import pytest
 
 from lockd.api import keys
 from lockd_client import Client, LockdError, NotPermitted, Unavailable
-from lockd_proto import wire
+from lockd_shared import wire
 from tests.harness.http import fetch
 from tests.harness.server import ForkedServer
 from tests.harness.waiting import until

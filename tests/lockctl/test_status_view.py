@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from lockd_proto import status_view
+from lockd_shared import status_view
 
 
 def test_one_heading_fits_a_schedule_and_an_interval():

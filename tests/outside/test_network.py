@@ -21,8 +21,8 @@ import lockd_client
 file = descriptor_pb2.FileDescriptorProto.FromString(bytes.fromhex(input()))
 del file.message_type[0].field[0]
 descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
-import lockd_proto.wire
-print(lockd_proto.wire.REQUESTS["Check"](name="a").name)
+import lockd_shared.wire
+print(lockd_shared.wire.REQUESTS["Check"](name="a").name)
 """
 
 

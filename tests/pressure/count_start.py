@@ -11,7 +11,7 @@ import json
 import sys
 import threading
 
-OURS = ("lockctl", "lockd_client", "lockd_proto")
+OURS = ("lockctl", "lockd_client", "lockd_proto", "lockd_shared")
 lines = 0
 named = set()
 plain_import = builtins.__import__

@@ -15,11 +15,11 @@ from lockd.rules.errors import Invalid
 from lockd.rules.history import pages
 from lockd.rules.jobs import cron
 from lockd.rules.text import notes
-from lockd_proto import wire
-from lockd_proto.counts import parse_count
-from lockd_proto.durations import parse_duration
-from lockd_proto.times import parse_time
-from lockd_proto.zones import parse_zone
+from lockd_shared import wire
+from lockd_shared.counts import parse_count
+from lockd_shared.durations import parse_duration
+from lockd_shared.times import parse_time
+from lockd_shared.zones import parse_zone
 
 PIECES = [
     *"09.-_=:;,/@\\'\"{}[<>%&#TZ+smé\0٣\ud800",

@@ -19,7 +19,7 @@ from lockd.rules.loads.steps import Report, StartStep
 from lockd.rules.loads.tables import AllocateTable
 from lockd.store.database import Database, parse_url
 from lockd_client import InvalidInput, Unavailable, read_archive
-from lockd_proto import wire
+from lockd_shared import wire
 from tests.harness.http import fetch
 from tests.harness.postgres import Postgres
 from tests.harness.runs import last_run

@@ -12,7 +12,7 @@ from lockd.rules.leases.acquire import Acquire
 from lockd.rules.leases.holder import Complete
 from lockd.rules.leases.once import ClearOnce, MarkOnce
 from lockd.store.read import names
-from lockd_proto.periods import terms_of
+from lockd_shared.periods import terms_of
 
 HELSINKI = "Europe/Helsinki"
 MIDNIGHT = "2026-12-28T00:00:00+00:00"

@@ -20,7 +20,7 @@ from lockd.rules.jobs.job_settings import SetJob
 from lockd.rules.leases.holder import Complete, Fail
 from lockd.rules.leases.once import MarkOnce
 from lockd.store.read import names
-from lockd_proto.periods import terms_of
+from lockd_shared.periods import terms_of
 from tests.rules.test_schedules import go_to
 
 NIGHTS = 14

@@ -11,7 +11,7 @@ from lockd.rules.state.records import Baseline
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.tickets import Ticket
 from lockd.rules.state.transaction import Command, Undeclared
-from lockd_proto import wire
+from lockd_shared import wire
 
 
 @dataclass

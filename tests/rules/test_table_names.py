@@ -9,7 +9,7 @@ from lockd.rules.leases import recovery
 from lockd.rules.loads.tables import AllocateTable
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.transaction import Counters, Needs, Past, Transaction
-from lockd_proto import dialects
+from lockd_shared import dialects
 from tests.rules.test_overruns import START
 
 LIMITS = {

@@ -1,7 +1,7 @@
 import pytest
 
 from lockd.rules.text import notes
-from lockd_proto.durations import format_age, parse_duration
+from lockd_shared.durations import format_age, parse_duration
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from lockd.api import http_codec
 from lockd.rules.errors import Invalid
 from lockd.rules.jobs import cron
 from lockd.web.times import Times
-from lockd_proto import wire
-from lockd_proto.counts import parse_count
-from lockd_proto.durations import parse_age, parse_duration, parse_period
-from lockd_proto.times import parse_time
-from lockd_proto.zones import parse_zone
+from lockd_shared import wire
+from lockd_shared.counts import parse_count
+from lockd_shared.durations import parse_age, parse_duration, parse_period
+from lockd_shared.times import parse_time
+from lockd_shared.zones import parse_zone
 
 HELSINKI = ZoneInfo("Europe/Helsinki")
 # It is already the 31st in Helsinki.

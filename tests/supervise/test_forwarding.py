@@ -45,7 +45,7 @@ def test_they_need_no_connection_of_their_own(lockctl, client, name):
     def loads_no_grpc():
         imports = lockctl("run", name, "--", "env", "PYTHONPROFILEIMPORTTIME=1", "sh", "-c", WORK).stderr
         assert recorded(client, name) == DONE
-        return "lockd_proto.wire" in imports and "grpclib" not in imports
+        return "lockd_shared.wire" in imports and "grpclib" not in imports
 
     # A stall can make one of them give up on the wrapper.
     assert any(loads_no_grpc() for _ in range(5))

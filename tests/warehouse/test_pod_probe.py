@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from lockd_proto import probes
+from lockd_shared import probes
 from tests.conftest import require
 from tests.harness.docs import ROOT, recipe
 from tests.harness.runs import last_run

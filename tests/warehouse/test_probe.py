@@ -8,7 +8,7 @@ import pytest
 from lockd.settling import probe
 from lockd.settling.kinds import open_place, parse_coverage
 from lockd.settling.place import Trouble
-from lockd_proto import probes
+from lockd_shared import probes
 from tests.harness.docs import recipe
 from tests.harness.runs import last_run
 from tests.harness.waiting import until

@@ -11,7 +11,7 @@ import click
 
 from lockctl.output import say
 from lockd_client import errors
-from lockd_proto import VERSION, exits, repeats
+from lockd_shared import VERSION, exits, repeats
 
 # By their files in verbs/. Only the one that is run is imported.
 _VERBS = {

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import click
 
-from lockd_proto.columns import table
+from lockd_shared.columns import table
 
 
 def say(message: str) -> None:
@@ -16,7 +16,7 @@ def say(message: str) -> None:
 
 def print_json(value: object) -> None:
     # Not before now, so that `run` and `step` start their watchdog before protobuf loads.
-    from lockd_proto.wire import to_json
+    from lockd_shared.wire import to_json
 
     click.echo(to_json(value))
 

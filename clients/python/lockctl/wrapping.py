@@ -2,7 +2,7 @@
 
 import click
 
-from lockd_proto.options import option
+from lockd_shared.options import option
 
 _NO_COMMAND = "Missing `-- COMMAND...` at the end."
 

@@ -23,7 +23,7 @@ from lockd_client.link.ahead import one_ahead
 from lockd_client.link.outbox import sync_folder
 from lockd_client.link.transport import Transport
 from lockd_client.records import Run
-from lockd_proto import wire
+from lockd_shared import wire
 
 Record = TypeVar("Record")
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from lockd_client.errors import InvalidInput, TooManyErrors
 from lockd_client.log_files import fingerprint, matches
 from lockd_client.log_formats import FORMATS, Count, FailedLoad, Uncountable, matching_lines
-from lockd_proto.line_patterns import parse_line_pattern
+from lockd_shared.line_patterns import parse_line_pattern
 
 if TYPE_CHECKING:
     from webencodings import Encoding
@@ -192,7 +192,7 @@ def _check_match(match: str, log_format: str | None) -> None:
 
 def _find_encoding(name: str) -> "Encoding":
     # Here, since most commands read no log, and must not start slower.
-    from lockd_proto.encodings import parse_encoding
+    from lockd_shared.encodings import parse_encoding
 
     try:
         return parse_encoding(name)

@@ -5,7 +5,7 @@ import re
 import tomllib
 
 from lockd_client.errors import InvalidInput
-from lockd_proto.wire import LARGEST_REQUEST_BYTES
+from lockd_shared.wire import LARGEST_REQUEST_BYTES
 
 MOST_BYTES = LARGEST_REQUEST_BYTES // 2
 

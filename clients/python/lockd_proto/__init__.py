@@ -1,7 +1,1 @@
-"""The generated code, and the few words that the server and its clients share. Importing it loads nothing."""
-
-# Both packages take their version from this line.
-VERSION = "0.3.0"
-DEFAULT_ADDRESS = "127.0.0.1:7420"
-# What a report adds to a run and its step.
-COUNTS = ("rows", "inserted", "updated", "deleted", "errors")
+"""The code that `make proto` generates from lockd.proto, and the descriptor pool that it uses."""

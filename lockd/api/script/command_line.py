@@ -11,9 +11,9 @@ import click
 from lockd.api.script import verbs
 from lockd.api.script.exchange import Exchange, ScriptReply
 from lockd.rules.errors import Invalid
-from lockd_proto import exits, options
-from lockd_proto.option_types import VALUE
-from lockd_proto.repeats import refuse_repeats
+from lockd_shared import exits, options
+from lockd_shared.option_types import VALUE
+from lockd_shared.repeats import refuse_repeats
 
 
 def _verb(answer: Callable[..., Awaitable[ScriptReply]], *takes: Callable[[Any], Any]) -> click.Command:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from lockd.rules import bounds
 from lockd.rules.errors import Invalid
-from lockd_proto.databases import DATABASE_CLIENTS, DATABASE_PORTS
+from lockd_shared.databases import DATABASE_CLIENTS, DATABASE_PORTS
 
 
 def terms(warehouse_ports: Iterable[int]) -> dict[str, str]:

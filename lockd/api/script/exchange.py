@@ -9,7 +9,7 @@ from grpc import StatusCode
 from lockd.api import http_codec
 from lockd.api.methods import Api
 from lockd.rules.errors import Invalid
-from lockd_proto import exits, wire
+from lockd_shared import exits, wire
 
 # After any other error nothing is known, and the script tries again.
 EXIT_OF_ERROR = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lockd_proto.remote import CLIENT, FILE_MOVERS, LAUNCHER, LAUNCHERS, WAREHOUSE_PROGRAMS
+from lockd_shared.remote import CLIENT, FILE_MOVERS, LAUNCHER, LAUNCHERS, WAREHOUSE_PROGRAMS
 
 # How the script's note of such a program starts.
 NOTE = "program "

@@ -10,7 +10,7 @@ from lockd.api.script import command_line, databases, remote, verbs
 from lockd.api.script.exchange import Exchange, ScriptReply
 from lockd.rules import bounds
 from lockd.rules.errors import Invalid
-from lockd_proto import exits
+from lockd_shared import exits
 
 _KEPT_NOTE = "database="
 

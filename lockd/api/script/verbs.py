@@ -15,10 +15,10 @@ from lockd.api.methods import CallFailed
 from lockd.api.script import databases, remote
 from lockd.api.script.exchange import EXIT_OF_ERROR, Exchange, ScriptReply
 from lockd.rules import bounds
-from lockd_proto import exits, overlaps_view, status_view, wire
-from lockd_proto.inherited import Given, or_variable, require_run, take_table_owner
-from lockd_proto.names import app_name
-from lockd_proto.option_types import parse_time
+from lockd_shared import exits, overlaps_view, status_view, wire
+from lockd_shared.inherited import Given, or_variable, require_run, take_table_owner
+from lockd_shared.names import app_name
+from lockd_shared.option_types import parse_time
 
 _POLL_SECONDS = 15
 # Brief, because sh acts on a signal only when curl has returned, and must then leave the queue.

@@ -13,7 +13,7 @@ from lockd.rules.state.records import Baseline
 from lockd.rules.state.tickets import Ticket
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import notes, secrets
-from lockd_proto.names import fold
+from lockd_shared.names import fold
 
 _MEANINGS = {
     "C": (Letter.COMPLETE, Outcome.COMPLETE, "Complete"),

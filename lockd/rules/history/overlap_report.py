@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lockd.rules import bounds
 from lockd.rules.history.pages import Room
 from lockd.rules.history.queries import OneNameOrAll
-from lockd_proto.names import fold
+from lockd_shared.names import fold
 
 
 class Overlap(NamedTuple):

@@ -19,7 +19,7 @@ from lockd.rules.state.model import Blocker, Claim, Event, Job, Letter, Outcome,
 from lockd.rules.state.records import Step, Success
 from lockd.rules.state.transaction import Command, Lane, Needs, Question, Transaction
 from lockd.rules.text import identifiers, wording
-from lockd_proto.statuses import parse_statuses
+from lockd_shared.statuses import parse_statuses
 
 
 @dataclass(kw_only=True)

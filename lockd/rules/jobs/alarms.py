@@ -9,7 +9,7 @@ from lockd.rules.state.records import Baseline
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Transaction
 from lockd.rules.text import wording
-from lockd_proto.durations import format_duration
+from lockd_shared.durations import format_duration
 
 
 def raise_one(tx: Transaction) -> bool:

@@ -4,7 +4,7 @@ from statistics import median_low
 
 from lockd.rules.state.model import Run
 from lockd.rules.state.records import Baseline
-from lockd_proto.durations import format_duration
+from lockd_shared.durations import format_duration
 
 _FEWEST_SAMPLES = 5
 _SHORTEST_USUAL_SECONDS = 60

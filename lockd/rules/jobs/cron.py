@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from lockd.rules.errors import Invalid
-from lockd_proto.zones import parse_zone
+from lockd_shared.zones import parse_zone
 
 _MOST_CHARACTERS = 255
 _BETWEEN_LINES = "; "

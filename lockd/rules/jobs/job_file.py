@@ -15,7 +15,7 @@ from lockd.rules.jobs import cron, setting_values
 from lockd.rules.jobs.setting_values import FIELDS
 from lockd.rules.state.model import Defaults, Job
 from lockd.rules.text import identifiers, notes, secrets
-from lockd_proto.durations import format_duration, parse_duration, parse_period
+from lockd_shared.durations import format_duration, parse_duration, parse_period
 
 Entry = TypeVar("Entry", Job, Defaults)
 Value = TypeVar("Value")

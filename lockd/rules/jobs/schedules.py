@@ -14,7 +14,7 @@ from lockd.rules.state.periods import Period
 from lockd.rules.state.records import Baseline, Success
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import notes
-from lockd_proto.durations import format_age, format_duration
+from lockd_shared.durations import format_age, format_duration
 
 # A deadline that is noticed this late passed while lockd was down. Holders get as long again to report.
 _OUTAGE = timedelta(minutes=1)

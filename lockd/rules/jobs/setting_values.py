@@ -9,7 +9,7 @@ from lockd.rules.access import Access
 from lockd.rules.errors import Invalid
 from lockd.rules.state.model import Defaults, Job
 from lockd.rules.text import identifiers, notes
-from lockd_proto.durations import format_duration
+from lockd_shared.durations import format_duration
 
 # From the word that people type to the record's field.
 FIELDS = {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lockd.rules import bounds
 from lockd.rules.state.model import EVERY_NAME, Pause
 from lockd.rules.state.transaction import Transaction
-from lockd_proto.durations import format_duration
+from lockd_shared.durations import format_duration
 
 
 class Loss(NamedTuple):

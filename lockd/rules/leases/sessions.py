@@ -17,7 +17,7 @@ from lockd.rules.state.model import Expiry, Outcome, Run
 from lockd.rules.state.places import DATABASES, PROBE
 from lockd.rules.state.settlement import HOLDER, Connection, ConnectionState, Oversight
 from lockd.rules.state.signs import Clue
-from lockd_proto.databases import MYSQL_PORTS, POOLER_PORTS
+from lockd_shared.databases import MYSQL_PORTS, POOLER_PORTS
 
 # The warehouse gives ages to the second at worst.
 _AGE_ERROR_SECONDS = 1.0

@@ -41,7 +41,7 @@ from lockd.rules.state.settlement import EVERY_SERVER, Oversight
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Transaction
 from lockd.rules.text import descriptions, notes
-from lockd_proto.durations import format_duration
+from lockd_shared.durations import format_duration
 
 
 def enqueue(tx: Transaction, run: Run, wait_seconds: float, poll_seconds: float) -> Run:

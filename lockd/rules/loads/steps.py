@@ -19,8 +19,8 @@ from lockd.rules.state.records import Baseline, LogPiece, Step
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import identifiers, notes
-from lockd_proto import COUNTS
-from lockd_proto.step_waits import MOST_OPEN_STEPS, why_step_waits
+from lockd_shared import COUNTS
+from lockd_shared.step_waits import MOST_OPEN_STEPS, why_step_waits
 
 
 class Progress(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from anyascii import anyascii
 
 from lockd.rules.errors import Invalid
-from lockd_proto.dialects import NamingRules
+from lockd_shared.dialects import NamingRules
 
 _BASE_36 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 

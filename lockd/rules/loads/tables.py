@@ -19,8 +19,8 @@ from lockd.rules.state.records import TableOrder, WorkTable
 from lockd.rules.state.transaction import Command, Lane, Needs, Transaction
 from lockd.rules.text import identifiers, notes
 from lockd.rules.text.wording import Done
-from lockd_proto.dialects import DIALECTS, PREFIXES
-from lockd_proto.names import dialect_name, fold
+from lockd_shared.dialects import DIALECTS, PREFIXES
+from lockd_shared.names import dialect_name, fold
 
 TAG = "tag"
 

@@ -13,7 +13,7 @@ from lockd.rules.state.settlement import HOLDER, Connection, Settlement, Supervi
 from lockd.rules.state.signs import Sign
 from lockd.rules.state.sparse import Sparse
 from lockd.rules.text import notes
-from lockd_proto.names import app_name
+from lockd_shared.names import app_name
 
 # Names cannot hold control characters, so a key built with this is never a name's.
 ONCE_SEPARATOR = "\n"

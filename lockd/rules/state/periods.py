@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 from lockd.rules.errors import Invalid
 from lockd.rules.text import identifiers
-from lockd_proto.periods import FORMATS, key_of
-from lockd_proto.zones import parse_zone
+from lockd_shared.periods import FORMATS, key_of
+from lockd_shared.zones import parse_zone
 
 _HOUR = timedelta(hours=1)
 # On average.

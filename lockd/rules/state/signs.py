@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lockd.rules import bounds
 from lockd.rules.state.places import HTTP_WAREHOUSES, PROBE
-from lockd_proto import remote
+from lockd_shared import remote
 
 _OTHERS = "others"
 

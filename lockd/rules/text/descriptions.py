@@ -3,7 +3,7 @@
 from lockd.rules.state.model import Run
 from lockd.rules.state.outstanding import Kind
 from lockd.rules.text import remedies
-from lockd_proto.durations import format_duration
+from lockd_shared.durations import format_duration
 
 RESTARTED = "Restarted after another run had completed"
 OBSERVED = "Observed"

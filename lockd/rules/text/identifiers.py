@@ -6,7 +6,7 @@ from collections.abc import Collection
 from lockd.rules import bounds
 from lockd.rules.errors import Invalid
 from lockd.rules.text.notes import CONTROL
-from lockd_proto.names import fold
+from lockd_shared.names import fold
 
 # PostgreSQL cannot index much more than two keys of this size together.
 _KEY_BYTES = 4 * bounds.NAME_CHARACTERS

@@ -9,8 +9,8 @@ from lockd.rules import bounds
 from lockd.rules.state.model import Blocker, Pause, Run
 from lockd.rules.text import notes
 from lockd.rules.text.secrets import MASK
-from lockd_proto import outstanding_view
-from lockd_proto.durations import format_age
+from lockd_shared import outstanding_view
+from lockd_shared.durations import format_age
 
 
 class Done(NamedTuple):

@@ -14,7 +14,7 @@ from lockd.store.read import attention, chains, overview, reader, run_names
 from lockd.store.read.overview import Span
 from lockd.store.rows import fetch_defaults, fetch_jobs
 from lockd.store.schema import jobs, runs
-from lockd_proto.names import fold
+from lockd_shared.names import fold
 
 RECENT_RUNS = 10
 

@@ -16,7 +16,7 @@ from lockd.rules.state.records import Step
 from lockd.store.read import details, logs, reader
 from lockd.store.read.overview import Capped
 from lockd.store.schema import events, steps, work_tables
-from lockd_proto import steps_view
+from lockd_shared import steps_view
 
 _TABLES_SEARCHED = 5000
 

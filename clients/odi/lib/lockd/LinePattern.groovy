@@ -5,7 +5,7 @@ import java.util.regex.Matcher
 import java.util.regex.Pattern
 import java.util.regex.PatternSyntaxException
 
-/** The pattern of logMatch. lockd_proto/line_patterns.py has the same rules, and their reasons. */
+/** The pattern of logMatch. lockd_shared/line_patterns.py has the same rules, and their reasons. */
 @CompileStatic
 class LinePattern {
     static final int MATCHED_BYTES = 64 * 1024

@@ -8,7 +8,7 @@ from pathlib import Path
 from lockctl.crontab import schedules
 from lockctl.crontab.reading import Entry
 from lockd_client.errors import InvalidInput
-from lockd_proto.zones import parse_zone
+from lockd_shared.zones import parse_zone
 
 _MOST_SCHEDULE_CHARACTERS = 255
 _ADVICE = "# `within` is how long after each start a job must have succeeded. Shorten it to what you need.\n"

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from lockd_client.errors import InvalidInput
-from lockd_proto.zones import parse_zone
+from lockd_shared.zones import parse_zone
 
 _NICKNAMES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lockctl.output import say
 from lockd_client.errors import LeaseLost, LockdError
-from lockd_proto.remote import CLIENT
+from lockd_shared.remote import CLIENT
 
 if TYPE_CHECKING:
     from lockd_client.core.holding import Holding

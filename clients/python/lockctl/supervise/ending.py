@@ -15,7 +15,7 @@ from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, Result, wh
 from lockd_client.error_log import Rejects, UnreadableLog
 from lockd_client.errors import LeaseLost, LockdError, TooManyErrors
 from lockd_client.link.transport import Transport
-from lockd_proto import exits
+from lockd_shared import exits
 
 if TYPE_CHECKING:
     from lockd_client.records import Run

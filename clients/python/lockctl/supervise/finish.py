@@ -9,7 +9,7 @@ from lockd_client.core.findings import OPEN, Findings
 from lockd_client.core.holding import Holding
 from lockd_client.link.driver import Driver
 from lockd_client.supervisor import ENDING_SIGNALS
-from lockd_proto import exits
+from lockd_shared import exits
 
 
 def interruption(finish: Finish, ok_signals: Collection[int]) -> signal.Signals | None:

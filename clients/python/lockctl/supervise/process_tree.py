@@ -20,7 +20,7 @@ from lockd_client.core.findings import NOTHING_FOUND, Findings
 from lockd_client.link import caller
 from lockd_client.supervisor.machine import Policy
 from lockd_client.supervisor.processes import tree
-from lockd_proto import exits
+from lockd_shared import exits
 
 # Tells the wrapper of ("signal", Signal), ("leftovers", names), ("findings", Findings), ("suspended",),
 # ("resumed", seconds), ("done", Finish, Findings) or, before any command has started, ("no watchdog", why).

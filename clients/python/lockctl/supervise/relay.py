@@ -14,8 +14,8 @@ from lockctl.supervise.channel import Finish, Orders
 from lockd_client.core.holding import Holding
 from lockd_client.errors import LeaseLost, NotPermitted
 from lockd_client.supervisor.machine import Policy
-from lockd_proto import exits
-from lockd_proto.durations import format_duration
+from lockd_shared import exits
+from lockd_shared.durations import format_duration
 
 # The signal that ended the job may reach us just after, and must not cost the run its ending.
 _ECHO_SECONDS = 2

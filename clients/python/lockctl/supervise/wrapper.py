@@ -17,8 +17,8 @@ from lockd_client.errors import AlreadyDone, Busy, LeaseLost, LockdError, NotPer
 from lockd_client.link import exports
 from lockd_client.link.transport import Transport
 from lockd_client.supervisor.machine import GRACE_SECONDS, Policy
-from lockd_proto import exits
-from lockd_proto.durations import format_duration
+from lockd_shared import exits
+from lockd_shared.durations import format_duration
 
 # The time from TERM to KILL, as a share of the TTL.
 _GRACE_SHARE = 0.15

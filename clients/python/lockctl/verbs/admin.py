@@ -8,9 +8,9 @@ import click
 
 from lockctl.output import print_json, print_table, say
 from lockd_client import Busy, Client, Rival, Run
-from lockd_proto import exits, options
-from lockd_proto.option_types import DURATION
-from lockd_proto.options import flag, option
+from lockd_shared import exits, options
+from lockd_shared.option_types import DURATION
+from lockd_shared.options import flag, option
 
 
 @click.command("force-release")

@@ -12,9 +12,9 @@ import click
 from lockctl.crontab import jobs_file, reading
 from lockctl.crontab.conversion import Conversion
 from lockctl.output import say
-from lockd_proto.option_types import FILE, Parsed
-from lockd_proto.options import option
-from lockd_proto.zones import parse_zone
+from lockd_shared.option_types import FILE, Parsed
+from lockd_shared.options import option
+from lockd_shared.zones import parse_zone
 
 # Leaves room within a name for the part that comes from the command.
 _MOST_PREFIX_CHARACTERS = 150

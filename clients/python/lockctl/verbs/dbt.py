@@ -14,9 +14,9 @@ from lockctl.verbs.run import run_options, run_under_lease
 from lockctl.wrapping import Wrapping
 from lockd_client import Client, InvalidInput
 from lockd_client.link import observed
-from lockd_proto.names import escaped, fold
-from lockd_proto.option_types import VALUE, Parsed
-from lockd_proto.options import flag, option
+from lockd_shared.names import escaped, fold
+from lockd_shared.option_types import VALUE, Parsed
+from lockd_shared.options import flag, option
 
 _TABLE_NAMES = "table/{table}"
 

@@ -16,13 +16,13 @@ from lockd_client import Client, Run, RunDetail, StepRecord, read_archive
 from lockd_client.archive import write as write_archive
 from lockd_client.core import calls
 from lockd_client.link.ahead import one_ahead
-from lockd_proto import COUNTS, options, outstanding_view, steps_view, waits_view
-from lockd_proto.columns import age, caller_of, length, local_time, table, table_of
-from lockd_proto.names import app_name, fold
-from lockd_proto.option_types import AGE, COUNT, FILE, TIME, CountRange
-from lockd_proto.options import option
-from lockd_proto.statuses import parse_statuses
-from lockd_proto.wire import to_json
+from lockd_shared import COUNTS, options, outstanding_view, steps_view, waits_view
+from lockd_shared.columns import age, caller_of, length, local_time, table, table_of
+from lockd_shared.names import app_name, fold
+from lockd_shared.option_types import AGE, COUNT, FILE, TIME, CountRange
+from lockd_shared.options import option
+from lockd_shared.statuses import parse_statuses
+from lockd_shared.wire import to_json
 
 # A name may have any number of readers since its last write.
 _MOST_SUCCESSES_SEARCHED = 1000

@@ -7,10 +7,10 @@ import click
 
 from lockctl.output import print_json, print_table, say
 from lockd_client import Client, Job, job_file
-from lockd_proto import exits, options
-from lockd_proto.columns import length, local_time
-from lockd_proto.option_types import COUNT, DURATION, PERIOD, parse_pairs
-from lockd_proto.options import flag, option
+from lockd_shared import exits, options
+from lockd_shared.columns import length, local_time
+from lockd_shared.option_types import COUNT, DURATION, PERIOD, parse_pairs
+from lockd_shared.options import flag, option
 
 _prefix = option("--prefix", str, "Only the names that start with this.")
 

@@ -16,8 +16,8 @@ from lockd_client.core.holding import heartbeat_interval
 from lockd_client.core.observing import is_observing
 from lockd_client.link import observed
 from lockd_client.supervisor.processes.host import is_at_work
-from lockd_proto import options, probes
-from lockd_proto.options import flag, option
+from lockd_shared import options, probes
+from lockd_shared.options import flag, option
 
 _PROBE_SECONDS = 60
 _LONGEST_INTERVAL_SECONDS = 5

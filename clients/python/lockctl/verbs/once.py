@@ -4,8 +4,8 @@ import click
 
 from lockctl.output import say
 from lockd_client import Client
-from lockd_proto import options
-from lockd_proto.options import option
+from lockd_shared import options
+from lockd_shared.options import option
 
 _key_and_reason = options.together(
     options.name,

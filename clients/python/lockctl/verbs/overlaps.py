@@ -6,8 +6,8 @@ import click
 
 from lockctl.output import print_json
 from lockd_client import Client
-from lockd_proto import options, overlaps_view
-from lockd_proto.option_types import TIME
+from lockd_shared import options, overlaps_view
+from lockd_shared.option_types import TIME
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 
 from lockctl.output import say
 from lockd_client import Client, Ending, LeaseLost
-from lockd_proto import options
+from lockd_shared import options
 
 
 @click.command()

@@ -7,10 +7,10 @@ import click
 
 from lockctl.output import print_json, say
 from lockd_client import Client
-from lockd_proto import exits, options, status_view
-from lockd_proto.columns import local_time
-from lockd_proto.option_types import COUNT, TIME
-from lockd_proto.options import option
+from lockd_shared import exits, options, status_view
+from lockd_shared.columns import local_time
+from lockd_shared.option_types import COUNT, TIME
+from lockd_shared.options import option
 
 _since = option(
     "--succeeded-since",

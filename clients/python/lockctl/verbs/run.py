@@ -13,9 +13,9 @@ from lockd_client.core.request import Terms
 from lockd_client.error_log import Logs
 from lockd_client.errors import InvalidInput
 from lockd_client.link import observed
-from lockd_proto import options
-from lockd_proto.option_types import DURATION
-from lockd_proto.options import option
+from lockd_shared import options
+from lockd_shared.option_types import DURATION
+from lockd_shared.options import option
 
 if TYPE_CHECKING:
     from lockctl.supervise.wrapper import Companion

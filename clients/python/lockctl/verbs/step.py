@@ -10,8 +10,8 @@ from lockctl.supervise import process_tree
 from lockctl.wrapping import Wrapping, ignore_port
 from lockd_client.core.inputs import key_text
 from lockd_client.link import observed
-from lockd_proto import options
-from lockd_proto.inherited import require_run
+from lockd_shared import options
+from lockd_shared.inherited import require_run
 
 
 @click.command(cls=Wrapping)

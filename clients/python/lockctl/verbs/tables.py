@@ -9,12 +9,12 @@ import click
 
 from lockctl.output import print_json, say
 from lockd_client import Client, WorkTable
-from lockd_proto import options
-from lockd_proto.columns import age, table_of
-from lockd_proto.inherited import take_table_owner
-from lockd_proto.names import dialect_name, fold
-from lockd_proto.option_types import PERIOD
-from lockd_proto.options import flag, option
+from lockd_shared import options
+from lockd_shared.columns import age, table_of
+from lockd_shared.inherited import take_table_owner
+from lockd_shared.names import dialect_name, fold
+from lockd_shared.option_types import PERIOD
+from lockd_shared.options import flag, option
 
 
 @click.command()

@@ -10,8 +10,8 @@ from lockctl.supervise.forwarding import Forwarded
 from lockd_client.core import work
 from lockd_client.core.inputs import key_text
 from lockd_client.core.observing import link_for
-from lockd_proto import options
-from lockd_proto.inherited import or_variable, require_run
+from lockd_shared import options
+from lockd_shared.inherited import or_variable, require_run
 
 
 def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.Owner]:

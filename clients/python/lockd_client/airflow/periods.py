@@ -9,8 +9,8 @@ from croniter import croniter
 
 from lockd_client.core.request import Terms
 from lockd_client.errors import InvalidInput
-from lockd_proto import periods
-from lockd_proto.times import parse_time
+from lockd_shared import periods
+from lockd_shared.times import parse_time
 
 _ANY = ["*"]
 # Each with the longest that it can last, apart from changes of the clocks.

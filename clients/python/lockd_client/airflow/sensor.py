@@ -14,7 +14,7 @@ from lockd_client.core import calls, inputs
 from lockd_client.core.inputs import Moment, PeriodName
 from lockd_client.errors import Busy, InvalidInput, LockdError, Unavailable
 from lockd_client.link import asyncio_driver
-from lockd_proto.periods import FORMATS
+from lockd_shared.periods import FORMATS
 
 # The trigger gives up first, since it can say which names it was still waiting for.
 _TRIGGER_GRACE = timedelta(minutes=1)

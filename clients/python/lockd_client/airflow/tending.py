@@ -12,7 +12,7 @@ from lockd_client.core.effects import Routine
 from lockd_client.core.retries import Link
 from lockd_client.errors import AlreadyDone, Busy, LeaseLost
 from lockd_client.records import Run
-from lockd_proto.step_waits import has_unwatched_work
+from lockd_shared.step_waits import has_unwatched_work
 
 # Airflow skips the running tasks of a DAG run that times out.
 _CUT_OFF = ("failed", "up_for_retry", "restarting", "skipped", None)

@@ -13,8 +13,8 @@ from lockd_client.core.retries import Link
 from lockd_client.errors import AlreadyDone, Busy, LeaseLost, LockdError, Unavailable
 from lockd_client.link import asyncio_driver
 from lockd_client.records import Run
-from lockd_proto.names import fold
-from lockd_proto.step_waits import why_step_waits
+from lockd_shared.names import fold
+from lockd_shared.step_waits import why_step_waits
 
 _LOOK_SECONDS = 1
 

@@ -24,7 +24,7 @@ from lockd_client.link import caller, enclosing, threads
 from lockd_client.link.endpoints import Endpoint
 from lockd_client.link.transport import Transport
 from lockd_client.records import Run
-from lockd_proto.names import app_name
+from lockd_shared.names import app_name
 
 if TYPE_CHECKING:
     from lockd_client.supervisor.attached.block import BlockWork

@@ -39,9 +39,9 @@ from lockd_client.core.request import Request, Terms
 from lockd_client.core.retries import FIRST_TRY_SECONDS, POLL_SECONDS, Link
 from lockd_client.errors import Busy, Unavailable
 from lockd_client.records import Feed, Rival, Run
-from lockd_proto import wire
-from lockd_proto.durations import parse_period
-from lockd_proto.status_view import gave_up
+from lockd_shared import wire
+from lockd_shared.durations import parse_period
+from lockd_shared.status_view import gave_up
 
 log = logging.getLogger("lockd_client")
 

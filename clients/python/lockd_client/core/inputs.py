@@ -6,8 +6,8 @@ from enum import Enum
 from typing import Literal, overload
 
 from lockd_client.errors import InvalidInput
-from lockd_proto.durations import parse_age, parse_duration
-from lockd_proto.times import parse_time
+from lockd_shared.durations import parse_age, parse_duration
+from lockd_shared.times import parse_time
 
 PeriodName = Literal["hour", "day", "week", "month"]
 Moment = datetime | str

@@ -15,10 +15,10 @@ from lockd_client.core.inputs import as_text, key_text
 from lockd_client.core.request import Request, Terms
 from lockd_client.core.retries import Fields, Link, Reply
 from lockd_client.errors import Busy, LeaseLost, LockdError, Unavailable
-from lockd_proto import wire
-from lockd_proto.dialects import DIALECTS, PREFIXES
 from lockd_proto.lockd_pb2 import AllocateTableResponse
-from lockd_proto.names import dialect_name
+from lockd_shared import wire
+from lockd_shared.dialects import DIALECTS, PREFIXES
+from lockd_shared.names import dialect_name
 
 log = logging.getLogger("lockd_client")
 

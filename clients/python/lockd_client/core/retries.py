@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from lockd_client.core.effects import OnDisk, Routine, Send, Sleep
 from lockd_client.errors import Busy, InvalidInput, LeaseLost, LockdError, NotPermitted, Unavailable
-from lockd_proto import wire
+from lockd_shared import wire
 
 POLL_SECONDS = 15.0
 FIRST_TRY_SECONDS = 3.0

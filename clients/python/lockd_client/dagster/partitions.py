@@ -6,7 +6,7 @@ from dagster import TimeWindowPartitionsDefinition
 from dagster._core.execution.context.invocation import BaseDirectExecutionContext
 
 from lockd_client.errors import InvalidInput
-from lockd_proto import periods
+from lockd_shared import periods
 
 _LENGTHS = {"HOURLY": "hour", "DAILY": "day", "WEEKLY": "week", "MONTHLY": "month"}
 

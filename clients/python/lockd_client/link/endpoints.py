@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockd_client.errors import InvalidInput
-from lockd_proto import DEFAULT_ADDRESS
+from lockd_shared import DEFAULT_ADDRESS
 
 _SWITCH = {
     "1": True,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from lockd_client.link.enclosing import inherited_tokens
 from lockd_client.link.endpoints import Endpoint
-from lockd_proto.names import app_name
+from lockd_shared.names import app_name
 
 
 def of_run(variables: Mapping[str, str], token: int, **run: object) -> dict[str, str]:

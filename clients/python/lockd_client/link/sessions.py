@@ -25,8 +25,8 @@ from lockd_client.errors import InvalidInput
 from lockd_client.link import caller, threads
 from lockd_client.link.endpoints import Endpoint
 from lockd_client.link.per_process import PerProcess
-from lockd_proto import wire
 from lockd_proto.lockd_pb2 import Call, Result, SessionRequest, SessionResponse
+from lockd_shared import wire
 
 # A held call must notice a silent link in time to keep its turn in the queue.
 _KEEPALIVE = Configuration(

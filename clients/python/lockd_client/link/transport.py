@@ -14,8 +14,8 @@ from lockd_client.link import caller, sessions, threads
 from lockd_client.link.driver import Driver
 from lockd_client.link.endpoints import Endpoint
 from lockd_client.link.schedule import looks, schedule
-from lockd_proto import wire
 from lockd_proto.lockd_pb2 import Result
+from lockd_shared import wire
 
 log = logging.getLogger("lockd_client")
 

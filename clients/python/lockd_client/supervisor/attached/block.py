@@ -28,7 +28,7 @@ from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.remote.signs import Sign
 from lockd_client.supervisor.sockets.connection_watch import ConnectionWatch
 from lockd_client.supervisor.sockets.connections import Connection
-from lockd_proto.remote import LAUNCHER
+from lockd_shared.remote import LAUNCHER
 
 # The kernel's times are this coarse.
 _TICK_SECONDS = 0.01

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.sockets.descriptors import open_files
-from lockd_proto.remote import CLIENT, LAUNCHER, WAREHOUSE_PROGRAMS
+from lockd_shared.remote import CLIENT, LAUNCHER, WAREHOUSE_PROGRAMS
 
 # The Python modules of each kind's drivers.
 _DRIVERS = {

@@ -9,7 +9,7 @@ import struct
 from contextlib import suppress
 
 from lockd_client.supervisor.processes import tree
-from lockd_proto.remote import FILE_MOVERS, LAUNCHERS
+from lockd_shared.remote import FILE_MOVERS, LAUNCHERS
 
 _SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
 # A tunnel, a subsystem such as sftp, or a question.

@@ -11,7 +11,7 @@ from lockd_client.supervisor.remote import clients, launchers
 from lockd_client.supervisor.sockets import kernel
 from lockd_client.supervisor.sockets.kernel import Ends
 from lockd_client.supervisor.sockets.proof import LONGEST_ALERT_BYTES, Traffic
-from lockd_proto.remote import CLIENT, HIDDEN, LAUNCHER, REQUEST
+from lockd_shared.remote import CLIENT, HIDDEN, LAUNCHER, REQUEST
 
 # A web API answers sooner than this, and a query that is worth a lease takes longer.
 UNANSWERED_SECONDS = 2.0

@@ -7,7 +7,7 @@ from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.remote.signs import Sign
 from lockd_client.supervisor.sockets.connections import NEWS_SECONDS, Connection
 from lockd_client.supervisor.sockets.lookout import Lookout
-from lockd_proto.remote import CLIENT, LAUNCHER
+from lockd_shared.remote import CLIENT, LAUNCHER
 
 
 class ConnectionWatch:

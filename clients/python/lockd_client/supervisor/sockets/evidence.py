@@ -10,7 +10,7 @@ from enum import Enum, auto
 from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.sockets.descriptors import open_files
 from lockd_client.supervisor.sockets.kernel import Ends, Table, Tcp
-from lockd_proto.databases import (
+from lockd_shared.databases import (
     DATABASE_CLIENTS,
     DATABASE_PORTS,
     MYSQL_PORTS,
@@ -18,7 +18,7 @@ from lockd_proto.databases import (
     POOLER_PORTS,
     WEB_PORTS,
 )
-from lockd_proto.remote import WAREHOUSE_PROGRAMS
+from lockd_shared.remote import WAREHOUSE_PROGRAMS
 
 PYTHON_DRIVERS = frozenset(
     {

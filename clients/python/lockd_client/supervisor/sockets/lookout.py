@@ -15,7 +15,7 @@ from lockd_client.supervisor.sockets.descriptors import Place, Sight
 from lockd_client.supervisor.sockets.evidence import Evidence, Peer
 from lockd_client.supervisor.sockets.kernel import Closings, Table
 from lockd_client.supervisor.sockets.tcp import TcpConnection
-from lockd_proto.remote import HIDDEN
+from lockd_shared.remote import HIDDEN
 
 # A copy outlives the job's own socket by this much at most, unless the job has very many.
 _SHORTEST_REST_SECONDS = 0.05

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lockd_proto.durations import format_age
+from lockd_shared.durations import format_age
 
 
 def opening(run: Any, wait: Any) -> str:

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from lockd_proto import exits
-from lockd_proto.line_patterns import parse_line_pattern
-from lockd_proto.option_types import (
+from lockd_shared import exits
+from lockd_shared.line_patterns import parse_line_pattern
+from lockd_shared.option_types import (
     COUNT,
     DURATION,
     EXIT_CODE,

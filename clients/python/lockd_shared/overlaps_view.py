@@ -3,7 +3,7 @@
 from datetime import tzinfo
 from typing import Any
 
-from lockd_proto.columns import length, local_time, table_of
+from lockd_shared.columns import length, local_time, table_of
 
 
 def as_text(report: Any, prefix: str | None, zone: tzinfo | None = None) -> str:

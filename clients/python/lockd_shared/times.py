@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-from lockd_proto.durations import NotADuration, parse_period
+from lockd_shared.durations import NotADuration, parse_period
 
 _MOST_CHARACTERS = 100
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
@@ -96,7 +96,7 @@ def _local(parts: re.Match[str], now: datetime, zone: tzinfo | None) -> datetime
 def _zone(text: str) -> tzinfo | None:
     if "/" in text:
         # Not before now, since `lockctl run` has no need of zoneinfo.
-        from lockd_proto.zones import parse_zone
+        from lockd_shared.zones import parse_zone
 
         return parse_zone(text)
     return UTC if text.isalpha() else time.fromisoformat(f"00:00{text}").tzinfo

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
-from lockd_proto.durations import format_age, format_duration
+from lockd_shared.durations import format_age, format_duration
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

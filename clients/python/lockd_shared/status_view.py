@@ -6,9 +6,9 @@ It takes the client's records, or the messages as `wire.whole` gives them.
 from datetime import datetime, tzinfo
 from typing import Any
 
-from lockd_proto import outstanding_view
-from lockd_proto.columns import age, caller_of, length, local_time, table_of
-from lockd_proto.wire import to_json
+from lockd_shared import outstanding_view
+from lockd_shared.columns import age, caller_of, length, local_time, table_of
+from lockd_shared.wire import to_json
 
 
 def as_json(found: Any) -> str:

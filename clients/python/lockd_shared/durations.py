@@ -2,7 +2,7 @@
 
 import re
 
-from lockd_proto.counts import GROUPED, parse_count
+from lockd_shared.counts import GROUPED, parse_count
 
 _SPELLINGS = {
     "w wk wks week weeks": 604800,

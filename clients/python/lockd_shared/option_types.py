@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from lockd_proto import times
-from lockd_proto.counts import parse_count
-from lockd_proto.durations import parse_age, parse_duration, parse_period
+from lockd_shared import times
+from lockd_shared.counts import parse_count
+from lockd_shared.durations import parse_age, parse_duration, parse_period
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 
