@@ -9,7 +9,7 @@ import pytest
 from lockd_client import AlreadyDone, Busy, InvalidInput, LeaseLost, NotPermitted, TooManyErrors, Unavailable
 from lockd_client.core.effects import Detach, OnDisk, Send, Sleep
 from lockd_client.core.findings import Findings, Sighting
-from lockd_client.core.holding import Holding, Result
+from lockd_client.core.holding import Holding, WorkOutcome
 from lockd_client.core.request import Request
 from lockd_client.core.retries import Link, Reply
 from lockd_proto import lockd_pb2
@@ -73,7 +73,7 @@ class World:
 
     def holding(self):
         holding = Holding(self.link, Reply(wire.write(wire.RESPONSES["Acquire"], GRANTED), self.time))
-        holding.keeper = SimpleNamespace(wake=lambda: None, stop=lambda: None)
+        holding.heartbeater = SimpleNamespace(wake=lambda: None, stop=lambda: None)
         return holding
 
     def methods(self):
@@ -212,7 +212,7 @@ def test_a_new_connection_is_reported_at_once_and_again_soon(world):
 def test_one_call_ends_a_run_or_says_how_it_had_ended(world, verdict, error):
     ended = {"verdict": verdict, "run": RUN | {"requested_at": {"seconds": 1}}}
     with pytest.raises(error):
-        world.drive(world.holding().end(Result(None), 10), ended)
+        world.drive(world.holding().end(WorkOutcome(None), 10), ended)
     assert world.methods() == ["Complete"]
 
 
@@ -220,7 +220,7 @@ def test_a_success_is_told_at_once_and_again_when_its_statement_has_ended(world)
     holding = world.holding()
     holding.note(OPEN)
     holding.follow = lambda: CLOSED if world.time > 105 else OPEN
-    world.drive(holding.end(Result(None), 10), SETTLING, {})
+    world.drive(holding.end(WorkOutcome(None), 10), SETTLING, {})
     told = [(each.method, each.at > 105, each.fields["connections"][0]["state"]) for each in world.sent]
     assert told == [("Complete", False, "open"), ("Complete", True, "closed")]
 
@@ -230,7 +230,7 @@ def test_an_ending_is_not_kept_for_others_to_deliver_while_work_is_outstanding(w
     holding = world.holding()
     holding.note(OPEN)
     with pytest.raises(Unavailable):
-        world.drive(holding.end(Result(failure), 5), then=DOWN)
+        world.drive(holding.end(WorkOutcome(failure), 5), then=DOWN)
     assert not world.kept
 
 
@@ -243,7 +243,7 @@ def test_connections_for_which_lockd_has_no_room_are_summed_up(world):
 
 def test_an_undelivered_success_is_kept_and_goes_before_the_next_request(world):
     with pytest.raises(Unavailable):
-        world.drive(world.holding().end(Result(None, ended_at=100), 5), then=DOWN)
+        world.drive(world.holding().end(WorkOutcome(None, ended_at=100), 5), then=DOWN)
     assert world.sent[-1].fields["late_seconds"] >= 5
     world.sent.clear()
     world.drive(world.request().obtain(), {}, GRANTED)

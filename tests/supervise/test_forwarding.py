@@ -4,7 +4,7 @@ import secrets
 import sys
 
 from lockctl.supervise import forwarding
-from lockd_client.link import sessions
+from lockd_client.link import streams
 from lockd_client.link.transport import Transport
 from tests.harness.runs import last_run
 from tests.harness.shell import finish
@@ -82,8 +82,8 @@ def test_a_jobs_timeout_leaves_the_connection_that_carries_the_heartbeats(shell,
 
     def outlasts_a_timeout():
         cursor = wrapper.call("Watch", {"name": name}).message.cursor
-        session = sessions.pool().session(wrapper.endpoints[0])
-        return job("-c", IMPATIENT_JOB, name, cursor).stdout == "timed out False\n" and not session.failure
+        stream = streams.pool().stream(wrapper.endpoints[0])
+        return job("-c", IMPATIENT_JOB, name, cursor).stdout == "timed out False\n" and not stream.failure
 
     # A stall can end a connection, or make the job give up on the wrapper.
     assert any(outlasts_a_timeout() for _ in range(5))

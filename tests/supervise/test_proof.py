@@ -3,7 +3,7 @@
 import pytest
 
 from lockd_client.supervisor.sockets import proof
-from lockd_client.supervisor.sockets.proof import Exchange, HangUp, Traffic, Vanishing, Words
+from lockd_client.supervisor.sockets.proof import Conversation, ServerHangUp, Traffic, Vanishing, Words
 
 IDLE = Traffic(sent=500, received=900, unread=0, sent_seconds_ago=5, received_seconds_ago=5, spoke_last=False)
 WAITING = IDLE._replace(sent=560, sent_seconds_ago=1, spoke_last=True)
@@ -40,16 +40,16 @@ def after(traffic, said=0, heard=0, unread=0):
     ],
 )
 def test_whether_a_request_went_unanswered(seen, final, is_unanswered):
-    exchange = Exchange()
-    exchange.note(seen)
-    assert exchange.is_unanswered(final) == is_unanswered
+    conversation = Conversation()
+    conversation.note(seen)
+    assert conversation.is_unanswered(final) == is_unanswered
 
 
 def test_a_notice_is_no_answer_to_a_client_that_is_seen_to_wait():
-    exchange = Exchange()
-    exchange.note(WAITING)
-    exchange.note(after(WAITING, heard=90), client_waits=True)
-    assert exchange.is_unanswered()
+    conversation = Conversation()
+    conversation.note(WAITING)
+    conversation.note(after(WAITING, heard=90), client_waits=True)
+    assert conversation.is_unanswered()
 
 
 @pytest.mark.parametrize(
@@ -70,15 +70,19 @@ def test_what_a_server_has_said(data, words):
 @pytest.mark.parametrize(
     ("hang_up", "proves"),
     [
-        pytest.param(HangUp(False, False, Words.NONE, False), True, id="an idle session"),
-        pytest.param(HangUp(False, False, Words.NONE, True), True, id="a slow exit after a goodbye"),
-        pytest.param(HangUp(True, False, Words.SOME, False), True, id="bytes and the hang-up together"),
-        pytest.param(HangUp(True, False, Words.ANSWER, True), True, id="the answer, and then a slow exit"),
-        pytest.param(HangUp(True, False, Words.NONE, False), False, id="a pooler"),
-        pytest.param(HangUp(True, False, Words.NOTICE, False), False, id="a notice through a pooler"),
-        pytest.param(HangUp(True, False, Words.NONE, True), False, id="a proxy's time-out"),
-        pytest.param(HangUp(True, False, Words.SOME, True), False, id="the same after a notice under TLS"),
-        pytest.param(HangUp(False, True, Words.NONE, False), False, id="a cut while the client waited"),
+        pytest.param(ServerHangUp(False, False, Words.NONE, False), True, id="an idle session"),
+        pytest.param(ServerHangUp(False, False, Words.NONE, True), True, id="a slow exit after a goodbye"),
+        pytest.param(ServerHangUp(True, False, Words.SOME, False), True, id="bytes and the hang-up together"),
+        pytest.param(
+            ServerHangUp(True, False, Words.ANSWER, True), True, id="the answer, and then a slow exit"
+        ),
+        pytest.param(ServerHangUp(True, False, Words.NONE, False), False, id="a pooler"),
+        pytest.param(ServerHangUp(True, False, Words.NOTICE, False), False, id="a notice through a pooler"),
+        pytest.param(ServerHangUp(True, False, Words.NONE, True), False, id="a proxy's time-out"),
+        pytest.param(
+            ServerHangUp(True, False, Words.SOME, True), False, id="the same after a notice under TLS"
+        ),
+        pytest.param(ServerHangUp(False, True, Words.NONE, False), False, id="a cut while the client waited"),
     ],
 )
 def test_when_a_hang_up_is_proof(hang_up, proves):
@@ -115,7 +119,7 @@ def test_what_a_socket_with_no_copy_shows_as_it_goes(vanishing, proves):
     ],
 )
 def test_a_look_can_fall_between_a_servers_last_words_and_its_hang_up(seen, seconds_to_hang_up, has_words):
-    exchange = Exchange()
-    exchange.note(seen)
+    conversation = Conversation()
+    conversation.note(seen)
     final = seen._replace(received=seen.received + 1, unread=0, received_seconds_ago=seconds_to_hang_up)
-    assert exchange.ended_with_words(final) == has_words
+    assert conversation.ended_with_words(final) == has_words

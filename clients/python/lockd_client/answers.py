@@ -93,6 +93,8 @@ class Amendment:
 
 @dataclass(kw_only=True)
 class Ending:
+    """lockd's reply to `complete`, `fail` or `force_release`."""
+
     run: Run | None = None
     changed: bool = False
     message: str

@@ -34,7 +34,7 @@ _PURGE_PATIENCE_SECONDS = 300
 _COMPRESSION = 6
 
 # Given a stage's name and about how many runs it has, it yields a function that counts those that are done.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
+ShowProgress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
 
 
 def _unwatched(_stage: str, _runs: int) -> AbstractContextManager[Callable[[int], object]]:
@@ -42,7 +42,7 @@ def _unwatched(_stage: str, _runs: int) -> AbstractContextManager[Callable[[int]
 
 
 def write(
-    transport: Transport, older_than_seconds: float, path: Path, progress: Progress = _unwatched
+    transport: Transport, older_than_seconds: float, path: Path, progress: ShowProgress = _unwatched
 ) -> Archived:
     if os.path.lexists(path):
         raise InvalidInput(f"{path} exists, and an archive is never overwritten")
@@ -91,7 +91,7 @@ def read_archive(path: str | os.PathLike[str]) -> Iterator[Run]:
 
 
 def _export(
-    transport: Transport, older_than_seconds: float, file: IO[bytes], progress: Progress
+    transport: Transport, older_than_seconds: float, file: IO[bytes], progress: ShowProgress
 ) -> tuple["array[int]", set[str]]:
     run_ids, held_back_by = array("q"), set()
     pages = one_ahead(_pages(transport, older_than_seconds))

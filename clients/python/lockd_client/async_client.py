@@ -9,7 +9,7 @@ from typing import Unpack
 from lockd_client import archive
 from lockd_client.answers import Archived
 from lockd_client.blocks.async_blocks import AsyncLease, AsyncWork
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.observed import new_async_lease
 from lockd_client.client import BaseClient
 from lockd_client.core import calls, delivery

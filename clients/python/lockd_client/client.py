@@ -7,8 +7,8 @@ from typing import Unpack
 
 from lockd_client import archive
 from lockd_client.answers import Archived
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.guard import Function, guard
-from lockd_client.blocks.held import Options
 from lockd_client.blocks.lease import Lease
 from lockd_client.blocks.observed import new_lease
 from lockd_client.blocks.work import Work

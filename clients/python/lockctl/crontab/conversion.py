@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 
 from lockctl.crontab.naming import name_of
-from lockctl.crontab.reading import Entry
+from lockctl.crontab.reading import CronEntry
 from lockctl.crontab.shell_text import without_comment
 
 # Debian's cron ignores a whole crontab that has a longer command.
@@ -25,11 +25,11 @@ class Conversion:
 
     def __init__(self, prefix: str, lockctl: Sequence[str], connection: Mapping[str, str]) -> None:
         self._prefix, self._lockctl, self._connection = prefix, lockctl, connection
-        self.jobs: dict[str, list[Entry]] = {}
-        self.wrapped: list[Entry] = []
+        self.jobs: dict[str, list[CronEntry]] = {}
+        self.wrapped: list[CronEntry] = []
         self.notes: list[str] = []
 
-    def convert(self, lines: Sequence[str], entries: Iterable[Entry]) -> list[str]:
+    def convert(self, lines: Sequence[str], entries: Iterable[CronEntry]) -> list[str]:
         converted = list(lines)
         for entry in entries:
             if _calls_lockctl(entry) and (observed := _OBSERVED.search(without_comment(entry.command))):
@@ -46,13 +46,13 @@ class Conversion:
             self.wrapped.append(entry)
         return converted
 
-    def _name(self, entry: Entry) -> str:
+    def _name(self, entry: CronEntry) -> str:
         """Lines with the same command are one job, unless a variable has changed between them."""
         first = self._prefix + name_of(entry)
         names = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
         return next(name for name in names if all(_agree(entry, other) for other in self.jobs.get(name, ())))
 
-    def _wrap(self, entry: Entry, name: str) -> str:
+    def _wrap(self, entry: CronEntry, name: str) -> str:
         """Many jobs look in `ps` for a copy of themselves, so neither name nor command is an argument.
 
         `exec` takes cron's shell out of that list, and out of the way of the job's signals.
@@ -65,7 +65,7 @@ class Conversion:
         quoted = entry.command.replace("'", "'\"'\"'")
         return f"{_escaped(settings)} LOCKD_RUN_COMMAND='{quoted}' {_escaped(run)}{entry.input}"
 
-    def _lacking(self, entry: Entry) -> dict[str, str]:
+    def _lacking(self, entry: CronEntry) -> dict[str, str]:
         address = self._connection.get("LOCKD_ADDR")
         if entry.variables.get("LOCKD_ADDR", address) != address:
             # Our key and certificates are for another lockd.
@@ -77,22 +77,22 @@ def _escaped(text: str) -> str:
     return text.replace("%", r"\%")
 
 
-def _calls_lockctl(entry: Entry) -> bool:
+def _calls_lockctl(entry: CronEntry) -> bool:
     return bool(_CALLS_LOCKCTL.search(without_comment(entry.command)))
 
 
-def _shell(entry: Entry) -> str:
+def _shell(entry: CronEntry) -> str:
     return entry.variables.get("SHELL") or "/bin/sh"
 
 
-def _agree(one: Entry, other: Entry) -> bool:
+def _agree(one: CronEntry, other: CronEntry) -> bool:
     shared = (name for name in one.variables if name in other.variables)
     return one.variables.get("CRON_TZ") == other.variables.get("CRON_TZ") and all(
         one.variables[name] == other.variables[name] or _NOT_ABOUT_THE_WORK.fullmatch(name) for name in shared
     )
 
 
-def _obstacle(entry: Entry, wrapped: str) -> str | None:
+def _obstacle(entry: CronEntry, wrapped: str) -> str | None:
     if _calls_lockctl(entry):
         return "it already uses lockctl"
     if PurePath(_shell(entry)).name not in _BOURNE_SHELLS:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from lockctl.crontab import schedules
-from lockctl.crontab.reading import Entry
+from lockctl.crontab.reading import CronEntry
 from lockd_client.errors import InvalidInput
 from lockd_shared.zones import parse_zone
 
@@ -14,7 +14,7 @@ _MOST_SCHEDULE_CHARACTERS = 255
 _ADVICE = "# `within` is how long after each start a job must have succeeded. Shorten it to what you need.\n"
 
 
-def text(jobs: Mapping[str, Sequence[Entry]], zone: str | None, say: Callable[[str], object]) -> str:
+def text(jobs: Mapping[str, Sequence[CronEntry]], zone: str | None, say: Callable[[str], object]) -> str:
     """It has no table for the prefix, since applying one would unset whatever the prefix has."""
     body = _ADVICE
     for name, entries in jobs.items():
@@ -39,7 +39,7 @@ def _signed(body: str) -> str:
     return f"# From `lockctl crontab`, which replaces this file only if it is unedited ({checksum}).\n{body}"
 
 
-def _settings(entries: Sequence[Entry], zone: str | None, say: Callable[[str], object]) -> dict[str, str]:
+def _settings(entries: Sequence[CronEntry], zone: str | None, say: Callable[[str], object]) -> dict[str, str]:
     lines: list[str] = []
     for entry in entries:
         try:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from lockctl.crontab.reading import Entry
+from lockctl.crontab.reading import CronEntry
 from lockctl.crontab.shell_text import without_comment, without_output_redirections
 
 _MOST_CHARACTERS = 50
@@ -20,7 +20,7 @@ _LEADS_TO_PROGRAM = re.compile(
 _SCRIPT = re.compile(r"@?[\w./${}~-]+\.(sh|py|pl|php|rb|js|jar|sql|ktr|kjb|R)")
 
 
-def name_of(entry: Entry) -> str:
+def name_of(entry: CronEntry) -> str:
     """Return a few of the command's words, and a digest that tells it from others with the same words."""
     words = "-".join(_telling_words(entry.command))
     label = re.sub(r"\W+", "-", words).lower()[:_MOST_CHARACTERS].strip("-") or "job"

@@ -36,7 +36,7 @@ _SHELL_WORDS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class CronEntry:
     """A line that starts a job. It is `head`, `command` and `input` in a row, with their escapes as typed."""
 
     number: int
@@ -59,7 +59,7 @@ def lines_of(content: bytes) -> list[str]:
     return lines if lines[-1] else lines[:-1]
 
 
-def entries(lines: Sequence[str], is_system: bool) -> Iterator[Entry]:
+def entries(lines: Sequence[str], is_system: bool) -> Iterator[CronEntry]:
     variables: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.lstrip().startswith("#"):
@@ -77,7 +77,7 @@ def entries(lines: Sequence[str], is_system: bool) -> Iterator[Entry]:
         if not (rest := (_OF_SYSTEM if is_system else _OF_USER).fullmatch(line, schedule.end())):
             raise InvalidInput(f"line {number} needs a user and then a command, as this is a system crontab")
         head = line[: rest.start("command")]
-        yield Entry(number, head, rest["command"], rest["input"], schedule[1], rest["user"], variables)
+        yield CronEntry(number, head, rest["command"], rest["input"], schedule[1], rest["user"], variables)
 
 
 def has_users(path: Path, lines: Sequence[str]) -> bool:
@@ -94,7 +94,7 @@ def has_users(path: Path, lines: Sequence[str]) -> bool:
     )
 
 
-def _starts_with_user(entry: Entry) -> bool | None:
+def _starts_with_user(entry: CronEntry) -> bool | None:
     parts = _OF_SYSTEM.fullmatch(entry.command + entry.input)
     if not parts or parts["user"] in _SHELL_WORDS:
         return False

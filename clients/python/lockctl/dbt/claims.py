@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from lockctl.dbt.program import Program
+from lockctl.dbt.program import DbtCommand
 from lockctl.dbt.selection import Selection
 from lockd_client.errors import InvalidInput
 
@@ -32,7 +32,7 @@ def named(touched: dict[str, list[list[str]]], template: str) -> Claims:
     return Claims(sorted(write), sorted(read - write))
 
 
-def work_out(program: Program, selection: Selection, folder: Path, template: str) -> Claims:
+def work_out(program: DbtCommand, selection: Selection, folder: Path, template: str) -> Claims:
     """Ask dbt itself, which leaves its answer in `folder` for the plug-in to hold the build to."""
     variables = {
         **program.variables,

@@ -10,18 +10,18 @@ from typing import NamedTuple
 _PLUGIN_FOLDER = Path(__file__).with_name("plugin")
 
 
-class Program(NamedTuple):
+class DbtCommand(NamedTuple):
     command: list[str]
     variables: dict[str, str]
 
 
-def with_plugin(dbt: str, folder: Path) -> Program:
+def with_plugin(dbt: str, folder: Path) -> DbtCommand:
     """The plug-in keeps its files in `folder`."""
     command, path = [dbt], [str(_PLUGIN_FOLDER), os.environ.get("PYTHONPATH")]
     if (script := shutil.which(dbt)) and (python := _isolated_python(script)):
         command, path = [python, script], path[:1]
     variables = {"PYTHONPATH": os.pathsep.join(filter(None, path)), "LOCKCTL_DBT_FOLDER": str(folder)}
-    return Program(command, variables)
+    return DbtCommand(command, variables)
 
 
 def _isolated_python(script: str) -> str | None:

@@ -26,7 +26,7 @@ _RETRY_SECONDS = 86400
 _SILENCE_SECONDS, _CATCH_UP_SECONDS = 3, 30
 
 # A method of the API, and its fields.
-Call = tuple[str, dict[str, Any]]
+ApiCall = tuple[str, dict[str, Any]]
 
 
 class Steps:
@@ -36,7 +36,7 @@ class Steps:
         self._open: dict[str, None] = {}
         self._with_errors: set[str] = set()
 
-    def calls_for(self, note: dict[str, Any]) -> Iterator[Call]:
+    def calls_for(self, note: dict[str, Any]) -> Iterator[ApiCall]:
         step = note.get("step", "")[:_STEP_CHARACTERS]
         match note["kind"]:
             case "started":
@@ -56,7 +56,7 @@ class Steps:
                     {"step": counted_on, "errors": 1, "error_log": f"{step}: {note['test']} failed\n"},
                 )
 
-    def last_calls(self) -> list[Call]:
+    def last_calls(self) -> list[ApiCall]:
         """dbt has ended, so any model that it had not finished has failed."""
         return [("EndStep", {"step": step, "failed": True}) for step in self._open]
 

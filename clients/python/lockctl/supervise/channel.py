@@ -35,8 +35,8 @@ class Orders(NamedTuple):
         return (f"step {self.step}",) if self.step and not self.is_inside_run else ()
 
 
-class Finish(NamedTuple):
-    """How a command's tree ended."""
+class CommandExit(NamedTuple):
+    """How a command, and all the processes that it started, ended."""
 
     # None if it never started.
     exit_code: int | None
@@ -48,6 +48,8 @@ class Finish(NamedTuple):
     ended_at: float | None = None
     # Its connections were followed to the end.
     is_watched: bool = False
+    # The signal that killed an observed command. lockctl then dies of the same one.
+    fatal_signal: int | None = None
 
 
 def send(socket: int, *message: Any) -> None:

@@ -4,10 +4,10 @@ import os
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lockctl.supervise import process_tree, untouched
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.after_exit import step_exit_code
+from lockctl.supervise.channel import Orders
 from lockctl.supervise.command_log import CommandLog
-from lockctl.supervise.ending import Conclusion
-from lockctl.supervise.finish import step_exit_code
+from lockctl.supervise.run_ender import RunEnder
 from lockd_client.core.observing import UNRECORDED, is_observing
 from lockd_client.core.request import Terms
 from lockd_client.link import caller, exports, observed
@@ -39,14 +39,13 @@ def run(
     untouched.hold_signals()
     if companion:
         variables |= companion.start(observation.transport, holding)
-    ended = untouched.run(command, process_tree.environment(variables))
-    finish = Finish(ended.code, False, ended.signals, caller.now())
+    command_exit = untouched.run(command, process_tree.environment(variables))
     if companion:
         companion.finish()
     orders = _orders(given)._replace(log=log.packed())
-    conclusion = Conclusion(transport, holding, orders, finish, False, None)
-    transport.run(observation.end(conclusion.telling(observation.patience)))
-    ended.repeat()
+    ender = RunEnder(transport, holding, orders, command_exit, False, None)
+    transport.run(observation.end(ender.telling(observation.patience)))
+    untouched.exit_as(command_exit)
 
 
 def step_if_observed(run: dict[str, Any], **given: Any) -> None:
@@ -70,11 +69,11 @@ def _step(work: "Work", step: str, command: list[str], **given: Any) -> NoReturn
         )
         Observation(Transport.lenient()).hold(started)
     untouched.hold_signals()
-    ended = untouched.run(command, process_tree.inherited_environment() | variables)
+    command_exit = untouched.run(command, process_tree.inherited_environment() | variables)
     if run.token != UNRECORDED:
-        failed = bool(step_exit_code(Finish(ended.code, False, ended.signals), _orders(given)))
-        work.end_step(step, failed=failed, exit_code=ended.code)
-    ended.repeat()
+        failed = bool(step_exit_code(command_exit, _orders(given)))
+        work.end_step(step, failed=failed, exit_code=command_exit.exit_code)
+    untouched.exit_as(command_exit)
 
 
 def _orders(given: dict[str, Any]) -> Orders:

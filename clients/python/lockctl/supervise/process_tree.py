@@ -14,7 +14,7 @@ from typing import NamedTuple, NoReturn
 
 from lockctl.output import say
 from lockctl.supervise import channel
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.channel import CommandExit, Orders
 from lockd_client import watchdog
 from lockd_client.core.findings import NOTHING_FOUND, Findings
 from lockd_client.link import caller
@@ -23,8 +23,8 @@ from lockd_client.supervisor.processes import tree
 from lockd_shared import exits
 
 # Tells the wrapper of ("signal", Signal), ("leftovers", names), ("findings", Findings), ("suspended",),
-# ("resumed", seconds), ("done", Finish, Findings) or, before any command has started, ("no watchdog", why).
-Report = Callable[[tuple[object, ...]], object]
+# ("resumed", seconds), ("done", CommandExit, Findings) or, before any command has started, ("no watchdog", why).
+PostNews = Callable[[tuple[object, ...]], object]
 
 _PASSED_ON = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _SENT_BY_KERNEL = 0x80
@@ -38,11 +38,11 @@ class Signal(NamedTuple):
     from_keyboard: bool = False
 
 
-def prepare(report: Report) -> "Job":
+def prepare(post: PostNews) -> "ProcessTree":
     """Call this before any thread starts: from here on, signals go to `report`."""
     if sys.platform == "linux" and tree.adopt_orphans():
-        return WatchedJob(report)
-    return PlainJob(report)
+        return WatchedTree(post)
+    return PlainTree(post)
 
 
 def exit_as(code: int, pressed_ctrl_c: bool) -> NoReturn:
@@ -106,14 +106,14 @@ class GroupWitness:
             )
 
 
-class WatchedJob:
+class WatchedTree:
     """A command under the watchdog."""
 
     # The whole process tree is sure to be dead by the deadline.
     can_be_stopped = True
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, post: PostNews) -> None:
+        self._post = post
         self._started = False
         self._sent_to_group: list[int] = []
         self._relay_is_current = threading.Event()
@@ -174,7 +174,7 @@ class WatchedJob:
             group_has_it = witness.saw(number) or from_keyboard
             if group_has_it:
                 self._sent_to_group.append(number)
-            self._report(("signal", Signal(number, group_has_it, from_keyboard)))
+            self._post(("signal", Signal(number, group_has_it, from_keyboard)))
 
     def _listen(self) -> None:
         inbox, findings, is_done, has_begun = channel.Inbox(self._socket), NOTHING_FOUND, False, False
@@ -186,22 +186,22 @@ class WatchedJob:
                     case ("ended",):
                         self._tell_group_signals()
                     case ("findings", packed):
-                        self._report(("findings", findings := Findings.unpacked(packed)))
-                    case ("done", finish, packed):
+                        self._post(("findings", findings := Findings.unpacked(packed)))
+                    case ("done", command_exit, packed):
                         is_done, findings = True, Findings.unpacked(packed)
-                        self._report(("done", Finish(*finish), findings))
+                        self._post(("done", CommandExit(*command_exit), findings))
                     case _:
-                        self._report(message)
+                        self._post(message)
         findings = findings.unwatched()._replace(programs=())
         if is_done:
-            self._report(("findings", findings))
+            self._post(("findings", findings))
         elif has_begun and self._started:
             self._kill_orphans()
-            self._report(("done", Finish(128 + signal.SIGKILL), findings._replace(is_interrupted=True)))
+            self._post(("done", CommandExit(128 + signal.SIGKILL), findings._replace(is_interrupted=True)))
         else:
             code = self._watchdog.wait()
             how = f"it was killed by {signal.Signals(-code).name}" if code < 0 else f"it exited {code}"
-            self._report(("no watchdog", f"the watchdog process could not start: {how}"))
+            self._post(("no watchdog", f"the watchdog process could not start: {how}"))
 
     def _tell_group_signals(self) -> None:
         # Lower signals are delivered first.
@@ -217,13 +217,13 @@ class WatchedJob:
                 os.wait()
 
 
-class PlainJob:
+class PlainTree:
     """A command on a system where a descendant can escape. Stopping it is only a best effort."""
 
     can_be_stopped = False
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, post: PostNews) -> None:
+        self._post = post
         self._process: subprocess.Popen[bytes] | None = None
         self._interrupted = False
         self._heard: list[int] = []
@@ -232,7 +232,7 @@ class PlainJob:
 
     def _relay_signal(self, number: int, _frame: object) -> None:
         self._heard.append(number)
-        self._report(("signal", Signal(number)))
+        self._post(("signal", Signal(number)))
 
     def start(self, command: list[str], exports: dict[str, str], orders: Orders) -> None:
         self._stop_signal, self._grace_seconds = orders.stop_signal, Policy(*orders.policy).grace_seconds
@@ -240,8 +240,8 @@ class PlainJob:
             self._process = subprocess.Popen(command, env=environment(exports), close_fds=False)
         except OSError as error:
             print(f"lockctl: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
-            self._report(
-                ("done", Finish(127 if isinstance(error, FileNotFoundError) else 126), NOTHING_FOUND)
+            self._post(
+                ("done", CommandExit(127 if isinstance(error, FileNotFoundError) else 126), NOTHING_FOUND)
             )
         else:
             threading.Thread(target=self._wait, args=(self._process,), daemon=True).start()
@@ -273,9 +273,9 @@ class PlainJob:
         code = process.wait()
         exit_code = code if code >= 0 else 128 - code
         findings = Findings(is_interrupted=self._interrupted or bool(self._heard) or exit_code > 128)
-        self._report(
-            ("done", Finish(exit_code, self._interrupted, tuple(self._heard), caller.now()), findings)
+        self._post(
+            ("done", CommandExit(exit_code, self._interrupted, tuple(self._heard), caller.now()), findings)
         )
 
 
-Job = WatchedJob | PlainJob
+ProcessTree = WatchedTree | PlainTree

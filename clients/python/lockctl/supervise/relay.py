@@ -10,7 +10,7 @@ from typing import Any
 
 from lockctl.output import say
 from lockctl.supervise import process_tree
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.channel import CommandExit, Orders
 from lockd_client.core.holding import Holding
 from lockd_client.errors import LeaseLost, NotPermitted
 from lockd_client.supervisor.machine import Policy
@@ -27,7 +27,7 @@ class Interrupted(Exception):
 
 
 class Relay:
-    def __init__(self, job: process_tree.Job, news: "queue.SimpleQueue[tuple[Any, ...]]") -> None:
+    def __init__(self, job: process_tree.ProcessTree, news: "queue.SimpleQueue[tuple[Any, ...]]") -> None:
         self.job = job
         self.pressed_ctrl_c = False
         self._news = news
@@ -35,18 +35,18 @@ class Relay:
 
     def supervise(
         self, holding: Holding, command: list[str], variables: dict[str, str], orders: Orders
-    ) -> Finish:
+    ) -> CommandExit:
         """Run the command until its whole tree has ended."""
         self._holding, policy = holding, Policy(*orders.policy)
         holding.on_news = lambda: self._news.put(("lease",))
-        if holding.keeper:
+        if holding.heartbeater:
             self._pass_lease_on(holding)
         self.job.start(command, variables, orders)
         while True:
             match news := self._news.get():
-                case ("done", finish, findings):
+                case ("done", command_exit, findings):
                     holding.note(findings, is_final=True)
-                    return Finish(*finish)
+                    return CommandExit(*command_exit)
                 case ("suspended",):
                     patience = format_duration(policy.max_suspend_seconds or 0)
                     _say_aside(

@@ -99,13 +99,13 @@ class SpawnedWork:
         if self._watch is None:
             # Imported late, since a short command is over before this could load.
             from lockd_client.supervisor.sockets.connection_watch import ConnectionWatch
-            from lockd_client.supervisor.sockets.descriptors import Sight
+            from lockd_client.supervisor.sockets.descriptors import SocketView
             from lockd_client.supervisor.sockets.evidence import Evidence
             from lockd_client.supervisor.sockets.lookout import Lookout
 
             # What the command inherited from us is its caller's.
-            inherited = Sight(lambda: [os.getpid()]).held(copies=set()).keys()
+            inherited = SocketView(lambda: [os.getpid()]).held(copies=set()).keys()
             evidence = Evidence(self._orders.database_ports, self._orders.ignored_ports)
-            self._watch = ConnectionWatch(Lookout(Sight(tree.glimpse), evidence, inherited))
+            self._watch = ConnectionWatch(Lookout(SocketView(tree.glimpse), evidence, inherited))
             self._watch.counts_held = not self._orders.is_inside_run
         return self._watch

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from lockctl.output import say
-from lockctl.supervise.channel import Finish, Orders
-from lockctl.supervise.finish import end_step, step_exit_code
+from lockctl.supervise.after_exit import end_step, step_exit_code
+from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.forwarding import Forwarded
 from lockctl.supervise.relay import Interrupted, Relay
 from lockd_client.core.findings import UNKNOWN, Findings
@@ -61,16 +61,16 @@ def run_step(
         started.vars, run.token, STEP=step, NAME=run.name, GUID=run.guid, ATTEMPT=credentials["attempt"]
     )
     try:
-        finish = relay.supervise(holding, command, variables, orders)
+        command_exit = relay.supervise(holding, command, variables, orders)
     except Interrupted as interruption:
-        finish = Finish(interruption.exit_code)
+        command_exit = CommandExit(interruption.exit_code)
         holding.note(Findings(), is_final=True)
-    exit_code = step_exit_code(finish, orders)
-    if finish.was_stopped:
+    exit_code = step_exit_code(command_exit, orders)
+    if command_exit.was_stopped:
         reason = holding.lost or "No heartbeat reached lockd in time"
         say(f"lost the lease on {run.name}, so the command was stopped: {reason}")
     try:
-        relay.tell(lambda: end_step(driver, holding, orders, finish, driver.link.retry_seconds))
+        relay.tell(lambda: end_step(driver, holding, orders, command_exit, driver.link.retry_seconds))
     except Interrupted:
         say(f"step {step} stays open until its statements have ended")
     except LockdError as error:

@@ -7,31 +7,24 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from lockctl.output import say
 from lockctl.supervise import process_tree
-from lockctl.supervise.ending import let_go_of_streams
+from lockctl.supervise.channel import CommandExit
+from lockctl.supervise.run_ender import let_go_of_streams
+from lockd_client.link import caller
 
 # These act on this process as they do on any other: they stop it with its group, or report its own faults.
 _NOT_PASSED_ON = ("KILL", "STOP", "TSTP", "TTIN", "TTOU", "CONT", "CHLD", "SEGV", "BUS", "FPE", "ILL")
 
 
-class Exit(NamedTuple):
-    # Negative for a signal.
-    status: int
-    signals: tuple[int, ...] = ()
-
-    @property
-    def code(self) -> int:
-        return self.status if self.status >= 0 else 128 - self.status
-
-    def repeat(self) -> NoReturn:
-        """End as the command did."""
-        if self.status < 0:
-            # Once the callers have tidied up.
-            atexit.register(_die_of, -self.status)
-        sys.exit(self.code)
+def exit_as(command_exit: CommandExit) -> NoReturn:
+    """End this process as the command ended: with the same exit code, or of the same signal."""
+    if command_exit.fatal_signal:
+        # At exit, so that the callers can tidy up first.
+        atexit.register(_die_of, command_exit.fatal_signal)
+    sys.exit(command_exit.exit_code)
 
 
 def hold_signals() -> None:
@@ -40,8 +33,10 @@ def hold_signals() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {*_passed_on(), signal.SIGCHLD})
 
 
-def run(command: list[str], environment: Mapping[str, str]) -> Exit:
-    return (_run_on_linux if sys.platform == "linux" else _run_elsewhere)(command, environment)
+def run(command: list[str], environment: Mapping[str, str]) -> CommandExit:
+    if sys.platform == "linux":
+        return _run_on_linux(command, environment)
+    return _run_elsewhere(command, environment)
 
 
 def _passed_on() -> set[int]:
@@ -49,7 +44,7 @@ def _passed_on() -> set[int]:
     return {each for each in signal.valid_signals() - kept if signal.getsignal(each) != signal.SIG_IGN}
 
 
-def _run_on_linux(command: list[str], environment: Mapping[str, str]) -> Exit:
+def _run_on_linux(command: list[str], environment: Mapping[str, str]) -> CommandExit:
     from lockctl.supervise.command import execute
 
     arguments = [os.fsencode(each) for each in command]
@@ -71,15 +66,15 @@ def _run_on_linux(command: list[str], environment: Mapping[str, str]) -> Exit:
             if not witness.saw(number) or number in missed or os.getpgid(pid) != os.getpgrp():
                 os.kill(pid, number)
         missed.discard(number)
-    return Exit(os.waitstatus_to_exitcode(ended[1]), (*heard, *signal.sigpending()))
+    return _command_exit(os.waitstatus_to_exitcode(ended[1]), (*heard, *signal.sigpending()))
 
 
-def _run_elsewhere(command: list[str], environment: Mapping[str, str]) -> Exit:
+def _run_elsewhere(command: list[str], environment: Mapping[str, str]) -> CommandExit:
     try:
         process = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}")
-        return Exit(127 if isinstance(error, FileNotFoundError) else 126)
+        return _command_exit(127 if isinstance(error, FileNotFoundError) else 126, ())
     heard = []
 
     def pass_on(number: int, _frame: object) -> None:
@@ -90,7 +85,14 @@ def _run_elsewhere(command: list[str], environment: Mapping[str, str]) -> Exit:
 
     for number in process_tree.signals_to_pass_on():
         signal.signal(number, pass_on)
-    return Exit(process.wait(), tuple(heard))
+    return _command_exit(process.wait(), tuple(heard))
+
+
+def _command_exit(status: int, signals: tuple[int, ...]) -> CommandExit:
+    """`status` is the exit code, or minus the number of the signal that killed the command."""
+    if status < 0:
+        return CommandExit(128 - status, signals=signals, ended_at=caller.now(), fatal_signal=-status)
+    return CommandExit(status, signals=signals, ended_at=caller.now())
 
 
 def _die_of(number: int) -> None:

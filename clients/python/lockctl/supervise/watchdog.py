@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from lockctl.supervise import channel
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.command import become
 from lockctl.supervise.signals import Reach, Signals
 from lockctl.supervise.spawned import SpawnedWork
@@ -71,13 +71,13 @@ class Watchdog:
         stop_reason = (
             "lockctl was killed, so the command was stopped" if self._wrapper_gone else "Stopped by lockctl"
         )
-        channel.send(self._socket, "done", tuple(self._finish()), self._work.findings().packed())
+        channel.send(self._socket, "done", tuple(self._command_exit()), self._work.findings().packed())
         while not self._wrapper_gone:
             self._wait_and_turn()
-        from lockctl.supervise.ending import end_for_wrapper
+        from lockctl.supervise.run_ender import end_for_wrapper
 
         reason = stop_reason if self._machine.was_stopped else None
-        end_for_wrapper(self._orders, self._finish(), self._supervision.follow, reason)
+        end_for_wrapper(self._orders, self._command_exit(), self._supervision.follow, reason)
 
     def _wait_and_turn(self) -> None:
         next_signal = self._signals_due[0][0] - now() if self._signals_due else NEVER
@@ -122,7 +122,9 @@ class Watchdog:
         self._machine = self._supervision.machine
         self._machine.renewed(self._first_deadline)
         if now() >= self._machine.lease_ends:
-            channel.send(self._socket, "done", tuple(Finish(None, was_stopped=True)), Findings().packed())
+            channel.send(
+                self._socket, "done", tuple(CommandExit(None, was_stopped=True)), Findings().packed()
+            )
             sys.exit()
         gate, open_gate = os.pipe()
         self._command_pid = self._work.command_pid = os.fork()
@@ -232,8 +234,8 @@ class Watchdog:
             self._told, self._told_at = findings, now()
             channel.send(self._socket, "findings", findings.packed())
 
-    def _finish(self) -> Finish:
-        return Finish(
+    def _command_exit(self) -> CommandExit:
+        return CommandExit(
             self._exit_code, self._machine.was_stopped, tuple(self._heard), self._machine.ended_at, True
         )
 

@@ -7,11 +7,11 @@ from typing import Protocol
 
 from lockctl.output import say
 from lockctl.supervise import forwarding
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.command_log import CommandLog
-from lockctl.supervise.ending import Conclusion
 from lockctl.supervise.relay import Interrupted, Relay
-from lockd_client.core.holding import Holding, Result
+from lockctl.supervise.run_ender import RunEnder
+from lockd_client.core.holding import Holding, WorkOutcome
 from lockd_client.core.request import Request, Terms
 from lockd_client.errors import AlreadyDone, Busy, LeaseLost, LockdError, NotPermitted, Unavailable
 from lockd_client.link import exports
@@ -73,24 +73,24 @@ class Wrapper:
         self.log.note_state()
         orders = self._orders(holding)
         try:
-            finish = Finish(None) if holding.lost else self._supervise(holding, command, orders)
+            command_exit = CommandExit(None) if holding.lost else self._supervise(holding, command, orders)
         except Interrupted as interruption:
             with suppress(LockdError):
                 self.transport.run(
-                    holding.end(Result("The watchdog process could not start"), self.end_timeout)
+                    holding.end(WorkOutcome("The watchdog process could not start"), self.end_timeout)
                 )
             return interruption.exit_code
-        if finish.was_stopped or finish.exit_code is None:
+        if command_exit.was_stopped or command_exit.exit_code is None:
             reason = holding.lost or "No heartbeat reached lockd in time"
             say(f"lost the lease on {holding.run.name}, so the command was stopped: {reason}")
-            ending = Conclusion(
-                self.transport, holding, orders, finish, is_launcher, f"Stopped by lockctl. {reason}"
+            ender = RunEnder(
+                self.transport, holding, orders, command_exit, is_launcher, f"Stopped by lockctl. {reason}"
             )
             with suppress(LockdError, Interrupted):
-                self._tell(ending, min(self.end_timeout, holding.run.ttl_seconds, 10))
+                self._tell(ender, min(self.end_timeout, holding.run.ttl_seconds, 10))
             return exits.LOST
         return self._end(
-            holding, Conclusion(self.transport, holding, orders, finish, is_launcher, None), finish
+            holding, RunEnder(self.transport, holding, orders, command_exit, is_launcher, None), command_exit
         )
 
     def _orders(self, holding: Holding) -> Orders:
@@ -111,7 +111,7 @@ class Wrapper:
             log=self.log.packed(),
         )
 
-    def _supervise(self, holding: Holding, command: list[str], orders: Orders) -> Finish:
+    def _supervise(self, holding: Holding, command: list[str], orders: Orders) -> CommandExit:
         run = holding.run
         variables = exports.of_run(
             holding.grant.message.vars, run.token, NAME=run.name, GUID=run.guid, RUN_ID=run.id
@@ -120,19 +120,19 @@ class Wrapper:
         if self.companion:
             variables |= self.companion.start(self.transport, holding)
         forwarding.offer(self.transport, run.token)
-        finish = self.relay.supervise(holding, command, variables, orders)
+        command_exit = self.relay.supervise(holding, command, variables, orders)
         if self.companion:
             self.companion.finish()
-        return finish
+        return command_exit
 
-    def _end(self, holding: Holding, ending: Conclusion, finish: Finish) -> int:
+    def _end(self, holding: Holding, ender: RunEnder, command_exit: CommandExit) -> int:
         trying = f"the command has ended; trying for up to {format_duration(self.end_timeout)} to tell lockd"
         notice = threading.Timer(3, lambda: None if holding.findings.is_watched else say(trying))
         notice.daemon = True
         notice.start()
-        exited = f"warning: the command exited {finish.exit_code}, but"
+        exited = f"warning: the command exited {command_exit.exit_code}, but"
         try:
-            self._tell(ending, self.end_timeout)
+            self._tell(ender, self.end_timeout)
         except (Unavailable, NotPermitted, Interrupted) as error:
             if holding.is_settling:
                 say(f"{holding.run.name} stays held until the job's sessions have ended")
@@ -143,20 +143,22 @@ class Wrapper:
         except LeaseLost as error:
             say(f"{exited} {error}")
             # An expiry that came after the tree was dead has cost a failed job nothing.
-            if not (error.run and error.run.outcome == "expired" and finish.ended_at and ending.exit_code):
+            if not (
+                error.run and error.run.outcome == "expired" and command_exit.ended_at and ender.exit_code
+            ):
                 return exits.LOST
         finally:
             notice.cancel()
-        if ending.rejection:
-            say(str(ending.rejection))
-        if ending.interruption and not ending.failing_code:
-            exited = f"the command exited {finish.exit_code} after {ending.interruption.name}"
+        if ender.rejection:
+            say(str(ender.rejection))
+        if ender.interruption and not ender.failing_code:
+            exited = f"the command exited {command_exit.exit_code} after {ender.interruption.name}"
             say(f"{exited}, so it has failed. See --ok-signal")
-        return ending.exit_code
+        return ender.exit_code
 
-    def _tell(self, ending: Conclusion, patience: float) -> None:
+    def _tell(self, ender: RunEnder, patience: float) -> None:
         try:
-            self.relay.tell(lambda: ending.tell_lockd(patience))
+            self.relay.tell(lambda: ender.tell_lockd(patience))
         except Interrupted:
-            ending.save()
+            ender.save()
             raise

@@ -80,7 +80,7 @@ def _connection() -> dict[str, str]:
     return {name: str(Path(value).absolute()) if "FILE" in name else value for name, value in found.items()}
 
 
-def _cautions(wrapped: Sequence[reading.Entry], has_schedules: bool) -> Iterator[str]:
+def _cautions(wrapped: Sequence[reading.CronEntry], has_schedules: bool) -> Iterator[str]:
     variables = {name for entry in wrapped for name in entry.variables}
     known = variables | _connection().keys()
     if wrapped and "LOCKD_ADDR" not in known:

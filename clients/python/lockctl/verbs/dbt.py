@@ -69,7 +69,7 @@ def dbt(
 
 
 def _claim(
-    name: str, command: list[str], dbt: program.Program, folder: Path, template: str, given: dict[str, Any]
+    name: str, command: list[str], dbt: program.DbtCommand, folder: Path, template: str, given: dict[str, Any]
 ) -> str:
     """Add the selection's tables to `given`, and return the run's name."""
     selected = selection.of(command)

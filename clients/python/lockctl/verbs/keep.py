@@ -23,7 +23,7 @@ _PROBE_SECONDS = 60
 _LONGEST_INTERVAL_SECONDS = 5
 
 
-class Sign(Enum):
+class Liveness(Enum):
     RUNNING = "running"
     ENDED = "ended"
     UNKNOWN = "unknown"
@@ -67,18 +67,18 @@ def keep(name: str, guid: str, pid: int | None, probe: str | None, detach: bool)
         say(f"warning: the observed job {name} goes on, but its record is incomplete: {trouble}")
 
 
-def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detach: bool) -> None:
+def _keep(client: Client, run: Run, look: Callable[[], Liveness], reason: str, detach: bool) -> None:
     own: dict[str, Any] = {"name": run.name, "guid": run.guid, "token": run.token}
     while True:
         began = time.monotonic()
-        sign = look()
+        liveness = look()
         if (took := time.monotonic() - began) > run.ttl_seconds / 2:
             say(f"warning: the probe took {took:.0f}s, which is too slow for a TTL of {run.ttl_seconds:.0f}s")
         try:
-            if sign is Sign.ENDED:
+            if liveness is Liveness.ENDED:
                 say(client.fail(**own, reason=reason).message)
                 return
-            if sign is Sign.RUNNING:
+            if liveness is Liveness.RUNNING:
                 # Not `client.heartbeat`, which would not say that an observed run has ended.
                 run = client.transport.call("Heartbeat", own).fields["run"]
             elif (run := client.run(run.id).run).ended_at:
@@ -96,22 +96,22 @@ def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detac
         time.sleep(max(0.1, min(heartbeat_interval(run.ttl_seconds), _LONGEST_INTERVAL_SECONDS) - took))
 
 
-def _watch_process(pid: int) -> Callable[[], Sign]:
+def _watch_process(pid: int) -> Callable[[], Liveness]:
     try:
         # It remembers the start time, so a reused pid is not mistaken for the process.
         process = psutil.Process(pid)
     except psutil.NoSuchProcess:
-        return lambda: Sign.ENDED
-    return lambda: Sign.RUNNING if is_at_work(process) else Sign.ENDED
+        return lambda: Liveness.ENDED
+    return lambda: Liveness.RUNNING if is_at_work(process) else Liveness.ENDED
 
 
-def _probe(command: str) -> Sign:
+def _probe(command: str) -> Liveness:
     try:
         is_running = probes.says_running(["/bin/sh", "-c", command], _PROBE_SECONDS)
     except probes.NoAnswer as cause:
         say(f"{cause}; doing nothing")
-        return Sign.UNKNOWN
-    return Sign.RUNNING if is_running else Sign.ENDED
+        return Liveness.UNKNOWN
+    return Liveness.RUNNING if is_running else Liveness.ENDED
 
 
 def _detach() -> None:

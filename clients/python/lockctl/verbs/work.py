@@ -14,12 +14,12 @@ from lockd_shared import options
 from lockd_shared.inherited import or_variable, require_run
 
 
-def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.Owner]:
+def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.WorkOwner]:
     """This takes the options of `which_run` out of `given`."""
     run = require_run(given, os.environ.get)
     driver = Forwarded.lenient()
     link = link_for(driver.link, run["name"], run["guid"])
-    return driver, work.Owner(link, run | {"guid": key_text(run["guid"])})
+    return driver, work.WorkOwner(link, run | {"guid": key_text(run["guid"])})
 
 
 @click.command("step-begin")

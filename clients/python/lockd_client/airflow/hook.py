@@ -13,7 +13,7 @@ _GRPC_PORT, _HTTP_PORT = 7420, 7421
 _EXTRAS = ("ca_file", "tls", "dashboard")
 
 
-class Settings:
+class ConnectionSettings:
     def __init__(self, connection: Any) -> None:
         extra = connection.extra_dejson
         if unknown := extra.keys() - set(_EXTRAS):
@@ -69,8 +69,8 @@ class LockdHook(BaseHook):
             },
         }
 
-    def settings(self) -> Settings:
-        return Settings(self.get_connection(self.conn_id))
+    def settings(self) -> ConnectionSettings:
+        return ConnectionSettings(self.get_connection(self.conn_id))
 
     def get_conn(self) -> Client:
         return Client(**self.settings().options)

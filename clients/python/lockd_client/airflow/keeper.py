@@ -19,10 +19,10 @@ from sqlalchemy import delete, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from lockd_client.airflow import reach
-from lockd_client.airflow.hook import Settings
+from lockd_client.airflow.hook import ConnectionSettings
 from lockd_client.airflow.plan import AWAITED_KEYS, INSTALLATION_KEY, PLAN_KEYS, REACH_KEYS, Plan, step_name
 from lockd_client.airflow.tending import tend
-from lockd_client.airflow.verdict import Progress, is_over
+from lockd_client.airflow.verdict import TaskStates, is_over
 from lockd_client.errors import LockdError
 from lockd_client.link import asyncio_driver
 from lockd_client.link.transport import Transport
@@ -115,7 +115,7 @@ def _set_reach(conn_id: str, answer: str) -> None:
 
 def _look_up(conn_id: str) -> None:
     _looked_up_at[conn_id] = time.monotonic()
-    _options[conn_id] = Settings(Connection.get_connection_from_secrets(conn_id)).options
+    _options[conn_id] = ConnectionSettings(Connection.get_connection_from_secrets(conn_id)).options
 
 
 def _transport(conn_id: str) -> Transport | None:
@@ -168,7 +168,7 @@ def _forget(plan: Plan, encrypted: str) -> None:
             session.execute(parts)
 
 
-def _progress(plan: Plan) -> Progress:
+def _progress(plan: Plan) -> TaskStates:
     columns = (TaskInstance.task_id, TaskInstance.map_index, TaskInstance.state, TaskInstance.end_date)
     wanted = {*plan.task_ids, *(each for before in plan.follows.values() for each in before)}
     # In one statement, so that tasks which a time-out has skipped are never seen beside a DAG run that runs.
@@ -184,7 +184,7 @@ def _progress(plan: Plan) -> Progress:
         rows = session.execute(instances).all()
     own_ids = set(plan.task_ids)
     own = {step_name(row.task_id, row.map_index): row for row in rows if row.task_id in own_ids}
-    return Progress(
+    return TaskStates(
         rows[0].dag_run_state if rows else None,
         {step: row.state for step, row in own.items()},
         {step: row.end_date.timestamp() for step, row in own.items() if row.end_date},

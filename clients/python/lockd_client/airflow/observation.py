@@ -1,4 +1,4 @@
-"""An observed task, in its worker. It has no minder, since nothing may stop it or wait for what it leaves."""
+"""An observed task, in its worker. It has no supervisor process, since nothing may stop it or wait for what it leaves."""
 
 import time
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 from lockd_client.airflow.environment import exported
 from lockd_client.airflow.terms import Guard
-from lockd_client.airflow.tries import Try, end_by
+from lockd_client.airflow.tries import TaskTry, end_by
 from lockd_client.core.observing import UNRECORDED
 from lockd_client.core.retries import Reply
 from lockd_client.errors import Busy
@@ -40,7 +40,7 @@ def observing(operator: Any, guard: Guard, context: Any) -> Iterator[None]:
         recorded.finish(None)
 
 
-class _ObservedTry(Try):
+class _ObservedTry(TaskTry):
     def begin(self) -> None:
         self._make_plan(gives_up_at=time.time())
         self._store_plan()

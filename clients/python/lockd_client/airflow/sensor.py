@@ -9,7 +9,7 @@ from airflow.sdk import BaseSensorOperator, exceptions
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from lockd_client.airflow import periods
-from lockd_client.airflow.hook import DEFAULT_CONNECTION, LockdHook, Settings
+from lockd_client.airflow.hook import DEFAULT_CONNECTION, ConnectionSettings, LockdHook
 from lockd_client.core import calls, inputs
 from lockd_client.core.inputs import Moment, PeriodName
 from lockd_client.errors import Busy, InvalidInput, LockdError, Unavailable
@@ -112,7 +112,7 @@ class NamesTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[Any]:
         event = {}
         try:
-            transport = Settings(await LockdHook.aget_connection(self._conn_id)).transport
+            transport = ConnectionSettings(await LockdHook.aget_connection(self._conn_id)).transport
             seconds = max(0.0, self._gives_up_at - time.time())
             await asyncio_driver.run(transport, calls.wait(transport.link, **self._wanted, timeout=seconds))
         except (Busy, Unavailable) as error:

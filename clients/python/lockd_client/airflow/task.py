@@ -10,13 +10,13 @@ from lockd_client.airflow import reach, tending
 from lockd_client.airflow.environment import exported
 from lockd_client.airflow.observation import observing
 from lockd_client.airflow.terms import Guard, signs_of
-from lockd_client.airflow.tries import Try, end_by
+from lockd_client.airflow.tries import TaskTry, end_by
 from lockd_client.airflow.trigger import TurnTrigger
 from lockd_client.errors import AlreadyDone, Busy, LeaseLost, LockdError, Unavailable
 from lockd_client.link import caller, exports
 from lockd_client.records import Run
-from lockd_client.supervisor.attached.minded import MindedStep
 from lockd_client.supervisor.attached.orders import StepEnd, StepOrders
+from lockd_client.supervisor.attached.supervised_step import SupervisedStep
 
 _TURN = "lockd_turn"
 # Airflow's word for a resumption that only raises.
@@ -90,8 +90,8 @@ class Guarded:
         return result
 
 
-class _GuardedTry(Try):
-    def begin(self, gives_up_at: float | None) -> MindedStep:
+class _GuardedTry(TaskTry):
+    def begin(self, gives_up_at: float | None) -> SupervisedStep:
         """Start the step, or defer the task until it can."""
         plan = self._make_plan(gives_up_at or time.time() + self._guard.wait_seconds)
         if not self._is_dags_test:
@@ -114,7 +114,7 @@ class _GuardedTry(Try):
             kwargs={"gives_up_at": plan.gives_up_at},
         )
 
-    def resume(self) -> MindedStep:
+    def resume(self) -> SupervisedStep:
         """The operator deferred itself, so its work has begun and needs the lease that it had."""
         plan = self._make_plan(time.time() + self._guard.ttl_seconds)
         while True:
@@ -141,9 +141,9 @@ class _GuardedTry(Try):
             step = {"token": run.token, "step": self._step, "supervisor": {"id": caller.new_id(), **left}}
             transport.run(transport.link.command("EndStep", **plan.owner, **step))
 
-    def _start_step(self, run: Run) -> MindedStep:
+    def _start_step(self, run: Run) -> SupervisedStep:
         self._link_to(run, "Holding")
-        step = MindedStep(
+        step = SupervisedStep(
             StepOrders(
                 self._transport.endpoints,
                 {"name": run.name, "guid": run.guid, "token": run.token},

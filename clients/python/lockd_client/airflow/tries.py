@@ -8,7 +8,7 @@ from airflow.sdk.execution_time import task_runner
 
 from lockd_client.airflow import nesting
 from lockd_client.airflow import plan as plans
-from lockd_client.airflow.hook import LockdHook, Settings
+from lockd_client.airflow.hook import ConnectionSettings, LockdHook
 from lockd_client.airflow.plan import Plan
 from lockd_client.airflow.terms import Guard, Planner
 from lockd_client.core import work
@@ -27,12 +27,12 @@ _NOT_OVER = (
 )
 
 
-class Try:
+class TaskTry:
     def __init__(self, operator: Any, guard: Guard, context: Any) -> None:
         self._operator, self._guard, self._context = operator, guard, context
         self._instance = instance = context["ti"]
         self._step = plans.step_name(instance.task_id, instance.map_index)
-        self._settings: Settings = LockdHook(guard.conn_id).settings()
+        self._settings: ConnectionSettings = LockdHook(guard.conn_id).settings()
         self._transport = self._settings.transport
         # Under `airflow dags test` there is no scheduler, and the task's process goes on to the next task.
         self._is_dags_test = type(task_runner.SUPERVISOR_COMMS).__name__.startswith("InProcess")

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from lockd_client.airflow.hook import LockdHook, Settings
+from lockd_client.airflow.hook import ConnectionSettings, LockdHook
 from lockd_client.airflow.plan import Plan
 from lockd_client.core.effects import Routine, Sleep
 from lockd_client.core.retries import Link
@@ -32,7 +32,7 @@ class TurnTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[Any]:
         plan, event = Plan.from_json(self._plan), {}
         try:
-            transport = Settings(await LockdHook.aget_connection(plan.conn_id)).transport
+            transport = ConnectionSettings(await LockdHook.aget_connection(plan.conn_id)).transport
             await asyncio_driver.run(transport, await_turn(transport.link, plan, self._step, self.log.info))
         except AlreadyDone as skipped:
             event = {"skipped": str(skipped)}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from lockd_client.core.effects import Detach, Routine, Sleep
 from lockd_client.core.findings import OPEN, Findings
-from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, Result, why_held
+from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, WorkOutcome, why_held
 from lockd_client.errors import LockdError, Unavailable
 from lockd_client.link import caller
 from lockd_client.link.per_process import PerProcess
@@ -35,9 +35,9 @@ undelivered: set["Aftermath"] = set()
 
 class Aftermath:
     def __init__(
-        self, transport: Transport, holding: Holding, work: "BlockWork | None", result: Result
+        self, transport: Transport, holding: Holding, work: "BlockWork | None", outcome: WorkOutcome
     ) -> None:
-        self.result = result
+        self.outcome = outcome
         self._transport, self._holding, self._work = transport, holding, work
         self._pid = os.getpid()
         self._supervision: Supervision | None = None
@@ -52,7 +52,7 @@ class Aftermath:
         is_own: Callable[[Context], bool],
     ) -> Routine[None]:
         """Find out what the block has left. A connection that it has just closed is given a moment to end."""
-        work, has_failed = self._work, bool(self.result.failure)
+        work, has_failed = self._work, bool(self.outcome.failure)
         if work is None or self._supervision:
             return
         if work.is_short and not has_failed:
@@ -76,7 +76,7 @@ class Aftermath:
             return
         _hand_over_at_exit_of_worker()
         try:
-            yield from self._holding.announce(self.result, patience)
+            yield from self._holding.announce(self.outcome, patience)
         except LockdError as error:
             # After an outage, its caller tries again.
             if not isinstance(error, Unavailable):
@@ -101,12 +101,12 @@ class Aftermath:
         if self._work and self._supervision and not holding.findings.is_clear:
             self._hand_over(self._work, self._supervision)
         elif is_last_chance and (self._supervision or not self._work):
-            holding.save(self.result)
+            holding.save(self.outcome)
         return self._is_handed_over or holding.is_saved
 
     def _end(self, patience: float) -> Routine[None]:
         try:
-            run: Run | None = yield from self._holding.end(self.result, patience, _say_waiting)
+            run: Run | None = yield from self._holding.end(self.outcome, patience, _say_waiting)
         except LockdError as error:
             if not isinstance(error, Unavailable):
                 self.forget()
@@ -116,16 +116,16 @@ class Aftermath:
             log.warning("%s", why_held(run))
 
     def _hand_over(self, work: "BlockWork", supervision: Supervision) -> None:
-        from lockd_client.supervisor.attached.minded import bequeath
-        from lockd_client.supervisor.attached.orders import Bequest
+        from lockd_client.supervisor.attached.orders import Handover
+        from lockd_client.supervisor.attached.starting import hand_over
 
         self._is_handed_over = True
         self._holding.fall_silent()
         connections, programs = work.hand_over()
-        bequest = Bequest(
+        handover = Handover(
             endpoints=self._transport.endpoints,
             grant=self._holding.grant.message.SerializeToString(),
-            result=self.result,
+            outcome=self.outcome,
             parent=self._pid,
             connections=connections,
             programs=programs,
@@ -134,7 +134,7 @@ class Aftermath:
             findings=work.findings(),
         )
         try:
-            bequeath(bequest)
+            hand_over(handover)
         except OSError as error:
             log.warning(
                 "%s will go stale, since nothing can watch its work: %s", self._holding.run.name, error

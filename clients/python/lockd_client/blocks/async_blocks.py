@@ -3,7 +3,7 @@
 import asyncio
 from typing import Self, Unpack
 
-from lockd_client.blocks.held import Held
+from lockd_client.blocks.base_lease import BaseLease
 from lockd_client.blocks.work import RunHandle
 from lockd_client.core import work
 from lockd_client.errors import InvalidInput, LeaseLost
@@ -49,7 +49,7 @@ class AsyncStep:
             await asyncio_driver.run(self._work.transport, leaving)
 
 
-class AsyncLease(Held, AsyncWork):
+class AsyncLease(BaseLease, AsyncWork):
     """If the lease is lost, the block is cancelled and raises LeaseLost."""
 
     _timer: asyncio.TimerHandle | None = None

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from lockd_client.blocks.async_blocks import AsyncLease, AsyncWork
-from lockd_client.blocks.held import open_blocks
+from lockd_client.blocks.base_lease import open_blocks
 from lockd_client.blocks.lease import Lease
 from lockd_client.blocks.work import Work
 from lockd_client.core.observing import link_for

@@ -33,7 +33,7 @@ _MISSING_TABLE = re.compile(r"(?i)not exist|n't exist|no such table|invalid obje
 _PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric": ":{}", "named": ":p{}"}
 
 
-class Warehouse:
+class FencedConnection:
     """A DB-API connection, or a SQLAlchemy connection or session."""
 
     def __init__(self, connection: Any) -> None:

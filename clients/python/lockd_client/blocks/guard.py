@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.lease import Lease
 from lockd_client.blocks.observed import new_async_lease, new_lease, worked_out
 from lockd_client.blocks.template import Template

@@ -30,7 +30,7 @@ class Terminated(SystemExit):
         super().__init__(128 + number)
 
 
-class Listener:
+class SignalListener:
     """What one block has been through."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Listener:
         self.fatal: int | None = None
 
 
-_listeners: list[Listener] = []
+_listeners: list[SignalListener] = []
 _fatal: list[int] = []
 
 
@@ -69,7 +69,7 @@ class _Handler:
             raise _insisted_on(Terminated(number))
 
 
-def listen(listener: Listener) -> None:
+def listen(listener: SignalListener) -> None:
     """Off the main thread, where Python delivers no signal, this does nothing."""
     with suppress(ValueError):
         signal_pipe.connect()
@@ -96,7 +96,7 @@ def _read_pipe() -> None:
             _hear(number)
 
 
-def stop_listening(listener: Listener, before_dying: Callable[[], object]) -> None:
+def stop_listening(listener: SignalListener, before_dying: Callable[[], object]) -> None:
     if listener not in _listeners:
         return
     _listeners.remove(listener)

@@ -1,11 +1,11 @@
 """The lease of a `with client.lease(...)` block."""
 
+from lockd_client.blocks.base_lease import BaseLease
 from lockd_client.blocks.block import Block, is_generator_closing, patience_with_generator
-from lockd_client.blocks.held import Held
 from lockd_client.blocks.work import Work
 
 
-class Lease(Held, Work, Block):
+class Lease(BaseLease, Work, Block):
     def _another(self) -> "Lease":
         return Lease(self.transport, self._name, self._options)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import cast
 
 from lockd_client.blocks.async_blocks import AsyncLease
-from lockd_client.blocks.held import Held, Options, entered
+from lockd_client.blocks.base_lease import BaseLease, Options, entered
 from lockd_client.blocks.lease import Lease
 from lockd_client.core.effects import Routine
-from lockd_client.core.holding import Result
+from lockd_client.core.holding import WorkOutcome
 from lockd_client.core.request import Terms
 from lockd_client.errors import InvalidInput
 from lockd_client.link import caller, enclosing, observed
@@ -17,7 +17,7 @@ from lockd_client.link.observation import Observation
 from lockd_client.link.transport import Transport
 
 
-class Observed(Held):
+class BaseObservedLease(BaseLease):
     """It watches no program, socket or signal, and lockd can make none of its methods raise."""
 
     def __init__(self, transport: Transport, name: str, options: Options) -> None:
@@ -49,19 +49,19 @@ class Observed(Held):
 
     def _ending(self, failure: str | None) -> Routine[None] | None:
         # A forked child that unwinds through the block must not end its parent's run.
-        if self._granted is None or os.getpid() != self._pid or self._result:
+        if self._granted is None or os.getpid() != self._pid or self._outcome:
             return None
-        self._result = Result(failure, caller.now())
+        self._outcome = WorkOutcome(failure, caller.now())
         entered.discard(self)
-        return self._observation.end(self._granted.end(self._result, self._observation.patience))
+        return self._observation.end(self._granted.end(self._outcome, self._observation.patience))
 
 
-class ObservedLease(Observed, Lease):
+class ObservedLease(BaseObservedLease, Lease):
     def _another(self) -> Lease:
         return ObservedLease(self._given_transport, self._name, self._options)
 
 
-class AsyncObservedLease(Observed, AsyncLease):
+class AsyncObservedLease(BaseObservedLease, AsyncLease):
     def _cancel_if_lost(self) -> None:
         pass
 

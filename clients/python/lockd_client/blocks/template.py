@@ -11,7 +11,7 @@ from enum import Enum
 from numbers import Number, Real
 from typing import Any, cast
 
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.core.inputs import names, require_known
 from lockd_client.errors import InvalidInput
 

@@ -29,8 +29,8 @@ class RunHandle:
         return work.failure(error)
 
     @property
-    def _subject(self) -> work.Owner:
-        return work.Owner(self.transport.link, self.credentials, self._step)
+    def _subject(self) -> work.WorkOwner:
+        return work.WorkOwner(self.transport.link, self.credentials, self._step)
 
 
 class Work(RunHandle):

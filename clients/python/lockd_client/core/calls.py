@@ -295,11 +295,11 @@ def table(
     link: Link, target: str, *, scope: str | None = None, **options: Unpack[work.TableOptions]
 ) -> Routine[str]:
     """Return a work-table name outside any run. A session needs a scope."""
-    return work.table(work.Owner(link, {"scope": scope}), target, **options)
+    return work.table(work.WorkOwner(link, {"scope": scope}), target, **options)
 
 
 def tag(link: Link, *, scope: str | None = None, **options: Unpack[work.TableOptions]) -> Routine[str]:
-    return work.tag(work.Owner(link, {"scope": scope}), **options)
+    return work.tag(work.WorkOwner(link, {"scope": scope}), **options)
 
 
 def tables(link: Link, *, orphans: bool = False, older_than: Duration | None = None) -> Routine[None]:

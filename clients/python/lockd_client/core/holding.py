@@ -24,8 +24,8 @@ _MOST_REMOTE = 20
 LONG_PATIENCE_SECONDS = 86400
 
 
-class Result(NamedTuple):
-    """How the work ended."""
+class WorkOutcome(NamedTuple):
+    """How a run's work ended, whatever that work was. It becomes a Complete or a Fail request."""
 
     failure: str | None
     # On the link's clock. None if that was past the deadline, when only lockd can say that the lease stood.
@@ -39,7 +39,7 @@ class Result(NamedTuple):
     counted_logs: str = ""
 
 
-class Keeper(Protocol):
+class Heartbeater(Protocol):
     """What carries out a holding's heartbeats, apart from its work."""
 
     def wake(self) -> None: ...
@@ -57,8 +57,10 @@ def heartbeat_interval(ttl_seconds: float) -> float:
 
 
 class Holding:
+    """The holder's side of a lease, from the grant to the end of the run or step."""
+
     # None if it sends no heartbeats, as for a step that its run's own supervisor covers.
-    keeper: Keeper | None = None
+    heartbeater: Heartbeater | None = None
     # Other work in the process may use its connections too.
     are_connections_shared = False
 
@@ -97,7 +99,7 @@ class Holding:
         self._hurry_ends = 0.0
         # Gives the findings afresh, for a holder that has no thread to keep them so.
         self.follow: Callable[[], Findings] | None = None
-        self._saved: tuple[Result | None, str | None] = (None, None)
+        self._saved: tuple[WorkOutcome | None, str | None] = (None, None)
         self.credentials = {"name": run.name, "guid": run.guid, "token": run.token}
 
     @property
@@ -214,33 +216,38 @@ class Holding:
                 self.on_notice(notice)
         return True
 
-    def report(self, counts: dict[str, object], result: Result, retry_seconds: float) -> Routine[str | None]:
+    def report(
+        self, counts: dict[str, object], outcome: WorkOutcome, retry_seconds: float
+    ) -> Routine[str | None]:
         """Send the last counts, just before `end`. Return why the errors are too many, if they are."""
         fields = {**self.credentials, **counts, "request_id": f"{self.run.token}-report"}
         reply = yield from self._link.call(
-            "Report", fields, retry_seconds=retry_seconds, on_trouble=partial(self.save, result)
+            "Report", fields, retry_seconds=retry_seconds, on_trouble=partial(self.save, outcome)
         )
         return reply.message.too_many_errors or None
 
-    def announce(self, result: Result, retry_seconds: float) -> "Routine[Run | None]":
+    def announce(self, outcome: WorkOutcome, retry_seconds: float) -> "Routine[Run | None]":
         """Have the outcome recorded while something is outstanding. Heartbeats go on, until `end`."""
-        reply = yield from self._tell(result, retry_seconds)
+        reply = yield from self._tell(outcome, retry_seconds)
         self.is_settling = reply.message.run.state == "settling"
         self._hurry()
         return self._judged(reply)
 
     def end(
-        self, result: Result, retry_seconds: float, on_settling: Callable[[Findings], object] | None = None
+        self,
+        outcome: WorkOutcome,
+        retry_seconds: float,
+        on_settling: Callable[[Findings], object] | None = None,
     ) -> "Routine[Run | None]":
         """End the run, once nothing is watched any more. Raise LeaseLost if it had ended another way."""
         if self.findings.is_watched and not self.is_settling:
             # The last word brings the same verdict.
             with suppress(LeaseLost, TooManyErrors):
-                yield from self.announce(result, retry_seconds)
+                yield from self.announce(outcome, retry_seconds)
         if self.is_settling:
             yield from self._await_quiet(on_settling or _do_nothing)
         self.fall_silent()
-        reply = yield from self._tell(result, retry_seconds)
+        reply = yield from self._tell(outcome, retry_seconds)
         if key := self._saved[1]:
             yield OnDisk(partial(self._link.outbox.discard, key))
         return self._judged(reply)
@@ -258,29 +265,29 @@ class Holding:
         request = {**self.credentials, **how, **self.report_fields(), "request_id": f"{self._step_id}-end"}
         return (yield from self._link.call("EndStep", request, retry_seconds=retry_seconds))
 
-    def end_patiently(self, result: Result) -> Routine[None]:
+    def end_patiently(self, outcome: WorkOutcome) -> Routine[None]:
         with suppress(LockdError):
-            yield from self.end(result, LONG_PATIENCE_SECONDS)
+            yield from self.end(outcome, LONG_PATIENCE_SECONDS)
 
     def fall_silent(self) -> None:
         self._is_silent = True
-        if self.keeper:
-            self.keeper.stop()
+        if self.heartbeater:
+            self.heartbeater.stop()
 
-    def save(self, result: Result) -> None:
+    def save(self, outcome: WorkOutcome) -> None:
         """Put the ending in the outbox, in case this process does not live to deliver it."""
         # Whoever delivered it could not say when the statements end, and lockd may not know of them.
-        if self._saved[0] == result or not self.findings._replace(remote=self._remote).is_clear:
+        if self._saved[0] == outcome or not self.findings._replace(remote=self._remote).is_clear:
             return
-        ending = self._ending(result) | {
-            "was_cut_short": bool(result.failure) and self.findings.is_interrupted,
+        ending = self._ending(outcome) | {
+            "was_cut_short": bool(outcome.failure) and self.findings.is_interrupted,
             # It supersedes the last heartbeat, which may have listed some work.
             "reported": self._link.now() if self.has_found_any else None,
         }
-        key = self._link.outbox.save(_method(result), ending)
+        key = self._link.outbox.save(_method(outcome), ending)
         if self._saved[1] and self._saved[1] != key:
             self._link.outbox.discard(self._saved[1])
-        self._saved = (result, key)
+        self._saved = (outcome, key)
 
     @property
     def _remote(self) -> list[RemoteWork]:
@@ -306,19 +313,19 @@ class Holding:
             yield Sleep(_FOLLOW_SECONDS)
             self._refresh()
 
-    def _tell(self, result: Result, retry_seconds: float) -> Routine[Reply]:
-        self._has_failed = bool(result.failure)
+    def _tell(self, outcome: WorkOutcome, retry_seconds: float) -> Routine[Reply]:
+        self._has_failed = bool(outcome.failure)
 
         def fields() -> dict[str, Any]:
             self._refresh()
-            answer = {} if result.failure else {"brief": True, "explain": True}
-            return {**self._ending(result), **self.report_fields(), **answer}
+            answer = {} if outcome.failure else {"brief": True, "explain": True}
+            return {**self._ending(outcome), **self.report_fields(), **answer}
 
-        save = partial(self.save, result)
+        save = partial(self.save, outcome)
         try:
             return (
                 yield from self._link.call(
-                    _method(result),
+                    _method(outcome),
                     fields,
                     retry_seconds=retry_seconds,
                     try_seconds=self._try_seconds,
@@ -330,19 +337,19 @@ class Holding:
             yield OnDisk(save)
             raise
 
-    def _ending(self, result: Result) -> dict[str, Any]:
-        ending = {**self.credentials, "request_id": f"{self.run.token}-end", "exit_code": result.exit_code}
-        if result.failure:
+    def _ending(self, outcome: WorkOutcome) -> dict[str, Any]:
+        ending = {**self.credentials, "request_id": f"{self.run.token}-end", "exit_code": outcome.exit_code}
+        if outcome.failure:
             return ending | {
-                "reason": result.failure,
-                "work_may_go_on": result.work_may_go_on,
-                "all_closed": result.is_watched and self.findings.is_clear,
+                "reason": outcome.failure,
+                "work_may_go_on": outcome.work_may_go_on,
+                "all_closed": outcome.is_watched and self.findings.is_clear,
             }
         return ending | {
-            "late_seconds": max(0.0, self._link.now() - result.ended_at) if result.ended_at else None,
-            "errors": result.errors,
-            "counted_logs": result.counted_logs or None,
-            "report_id": f"{self.run.token}-report" if result.errors else None,
+            "late_seconds": max(0.0, self._link.now() - outcome.ended_at) if outcome.ended_at else None,
+            "errors": outcome.errors,
+            "counted_logs": outcome.counted_logs or None,
+            "report_id": f"{self.run.token}-report" if outcome.errors else None,
         }
 
     def _refresh(self) -> None:
@@ -352,14 +359,14 @@ class Holding:
     def _hurry(self) -> None:
         now = self._link.now()
         was_hurried, self._hurry_ends = now < self._hurry_ends, now + _HURRY_SECONDS
-        if self.keeper and not was_hurried:
+        if self.heartbeater and not was_hurried:
             self.beats_at = now
-            self.keeper.wake()
+            self.heartbeater.wake()
 
 
 def _do_nothing(*_: object) -> None:
     pass
 
 
-def _method(result: Result) -> str:
-    return "Fail" if result.failure else "Complete"
+def _method(outcome: WorkOutcome) -> str:
+    return "Fail" if outcome.failure else "Complete"

@@ -16,7 +16,7 @@ log = logging.getLogger("lockd_client")
 _ABOUT_LOGS = ("log_format", "log_encoding", "log_match", "log_optional")
 
 
-class Owner(NamedTuple):
+class WorkOwner(NamedTuple):
     """A run, by the fields that find it. For a work table, a scope will do."""
 
     link: Link
@@ -56,22 +56,22 @@ class Counts(TypedDict, total=False):
     max_errors: int | None
 
 
-def call(owner: Owner, method: str, fields: dict[str, Any]) -> Routine[dict[str, Any]]:
+def call(owner: WorkOwner, method: str, fields: dict[str, Any]) -> Routine[dict[str, Any]]:
     """Send a request of the proto on behalf of the run."""
     return owner.link.command(method, **owner.credentials | fields)
 
 
-def table(owner: Owner, target: str, **options: Unpack[TableOptions]) -> Routine[str]:
+def table(owner: WorkOwner, target: str, **options: Unpack[TableOptions]) -> Routine[str]:
     """Return a work-table name that no other owner will ever get."""
     return _allocate(owner, {"target": target}, options)
 
 
-def tag(owner: Owner, **options: Unpack[TableOptions]) -> Routine[str]:
+def tag(owner: WorkOwner, **options: Unpack[TableOptions]) -> Routine[str]:
     """Return a short unique tag, for a tool that builds the table's name itself."""
     return _allocate(owner, {"tag": True}, options)
 
 
-def report(owner: Owner, *, step: str | None = None, **counts: Unpack[Counts]) -> Routine[Run]:
+def report(owner: WorkOwner, *, step: str | None = None, **counts: Unpack[Counts]) -> Routine[Run]:
     """Add counts to the run, and to a step if one is named."""
     require_known(counts, Counts.__optional_keys__)
     fields: dict[str, Any] = {**counts, "step": owner.step if step is None else step}
@@ -101,18 +101,20 @@ def report(owner: Owner, *, step: str | None = None, **counts: Unpack[Counts]) -
     return (yield from _report(owner, fields))
 
 
-def start_step(owner: Owner, name: str) -> Routine[dict[str, str]]:
+def start_step(owner: WorkOwner, name: str) -> Routine[dict[str, str]]:
     """Start a step outside a `with` block, and return the job's variables."""
     return dict((yield from call(owner, "StartStep", {"step": name})).get("vars", {}))
 
 
-def end_step(owner: Owner, name: str, *, failed: bool = False, exit_code: int | None = None) -> Routine[None]:
+def end_step(
+    owner: WorkOwner, name: str, *, failed: bool = False, exit_code: int | None = None
+) -> Routine[None]:
     reply = yield from call(owner, "EndStep", {"step": name, "failed": failed, "exit_code": exit_code})
     if "warning" in reply:
         log.warning("%s", reply["warning"])
 
 
-def leave_step(owner: Owner, name: str, failed: bool) -> Routine[None]:
+def leave_step(owner: WorkOwner, name: str, failed: bool) -> Routine[None]:
     """End a step's block. Trouble with that must not hide the block's own exception."""
     try:
         yield from end_step(owner, name, failed=failed)
@@ -132,13 +134,13 @@ def failure(error: BaseException | None) -> str | None:
     return type(error).__name__
 
 
-def _allocate(owner: Owner, fields: dict[str, Any], options: TableOptions) -> Routine[str]:
+def _allocate(owner: WorkOwner, fields: dict[str, Any], options: TableOptions) -> Routine[str]:
     require_known(options, TableOptions.__optional_keys__)
     session = None if options.get("session") is None else key_text(options["session"])
     return str((yield from call(owner, "AllocateTable", {**options, **fields, "session": session}))["table"])
 
 
-def _report(owner: Owner, fields: dict[str, Any]) -> Routine[Run]:
+def _report(owner: WorkOwner, fields: dict[str, Any]) -> Routine[Run]:
     reply = yield from call(owner, "Report", fields)
     if "too_many_errors" in reply:
         raise TooManyErrors(reply["too_many_errors"])

@@ -8,7 +8,7 @@ from typing import Any, cast
 from dagster import DagsterInvariantViolationError, OpExecutionContext
 from dagster._core.execution.context.invocation import BaseDirectExecutionContext
 
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.observed import worked_out
 from lockd_client.blocks.template import Template
 from lockd_client.dagster import already_done, direct_call, partitions, step

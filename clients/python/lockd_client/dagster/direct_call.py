@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Any
 
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.observed import new_async_lease, new_lease
 from lockd_client.link.transport import Transport
 

@@ -12,7 +12,7 @@ from typing import Any
 from dagster import OpExecutionContext
 from dagster._core.execution.plan.compute_generator import validate_and_coerce_op_result_to_iterator
 
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.observed import is_observed
 from lockd_client.dagster import already_done, verdict
 from lockd_client.dagster.coroutines import Coroutines

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from lockd_client.blocks.lease import Lease
-from lockd_client.blocks.observed import Observed
+from lockd_client.blocks.observed import BaseObservedLease
 from lockd_client.link import caller
 
 _TERMINATING = (signal.SIGINT, signal.SIGTERM)
@@ -69,7 +69,7 @@ class StepLease(Lease):
             super()._leave(error)
 
 
-class ObservedStepLease(Observed, StepLease):
+class ObservedStepLease(BaseObservedLease, StepLease):
     """It leaves Dagster's signal handlers alone."""
 
     def watching_for_termination(self) -> AbstractContextManager[None]:

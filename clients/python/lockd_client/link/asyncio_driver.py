@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Concatenate
 
 from lockd_client.core.effects import Detach, Effect, OnDisk, Routine, Send, Sleep, Value
-from lockd_client.link import sessions
+from lockd_client.link import streams
 from lockd_client.link.driver import until_emit
 from lockd_client.link.methods import Arguments, Handle, Item
 from lockd_client.link.transport import Transport, Try
@@ -71,9 +71,9 @@ async def _perform(transport: Transport, effect: Effect) -> object:
     match effect:
         case Send():
             endpoint, arrived = transport.endpoints[effect.address], asyncio.Event()
-            if not sessions.pool().has_session(endpoint):
+            if not streams.pool().has_stream(endpoint):
                 # Opening one reads certificates.
-                await asyncio.to_thread(sessions.pool().session, endpoint)
+                await asyncio.to_thread(streams.pool().stream, endpoint)
             attempt = Try(endpoint, effect, from_any_thread(arrived.set))
             with suppress(TimeoutError):
                 async with asyncio.timeout(effect.timeout_seconds):

@@ -14,7 +14,7 @@ from lockd_client.core.retries import Fields, Link, Reply
 from lockd_client.errors import InvalidInput
 from lockd_client.link import caller, threads
 from lockd_client.link.endpoints import Endpoint, resolve
-from lockd_client.link.outbox import Outbox
+from lockd_client.link.outbox import DiskOutbox
 from lockd_proto.lockd_pb2 import Result
 
 
@@ -30,7 +30,7 @@ class Driver(ABC):
         ca_file: str | None = None,
     ) -> None:
         self.endpoints = resolve(address, api_key, tls, ca_file)
-        self.link = Link(self.endpoints, retry_seconds, caller, Outbox(self.endpoints))
+        self.link = Link(self.endpoints, retry_seconds, caller, DiskOutbox(self.endpoints))
 
     @classmethod
     def lenient(cls, *settings: Any) -> Self:
@@ -42,7 +42,7 @@ class Driver(ABC):
 
     def refusing(self, refusal: InvalidInput) -> Self:
         """Return a copy that reaches no lockd."""
-        other = self.through(Link([], 0, caller, Outbox([])))
+        other = self.through(Link([], 0, caller, DiskOutbox([])))
         other.endpoints, other.link.refusal = [], refusal
         return other
 

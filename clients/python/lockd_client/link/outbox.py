@@ -32,7 +32,7 @@ def folder() -> Path:
     return state_folder() / "endings"
 
 
-class Outbox:
+class DiskOutbox:
     # For the whole process, since a program may make a client for each lease.
     _found_empty_at = -_LOOK_AGAIN_SECONDS
     # Each with the addresses that did not know it. It is not offered to them at every start.
@@ -42,7 +42,7 @@ class Outbox:
         self._addresses = tuple(addresses)
 
     def save(self, method: str, fields: dict[str, Any]) -> str | None:
-        Outbox._found_empty_at = -_LOOK_AGAIN_SECONDS
+        DiskOutbox._found_empty_at = -_LOOK_AGAIN_SECONDS
         path = folder() / f"{fields['token']}.{method}"
         if (late_seconds := fields.pop("late_seconds", None)) is not None:
             fields["ended_at"] = round(time.time() - late_seconds)
@@ -68,7 +68,7 @@ class Outbox:
         return str(path)
 
     def was_empty_just_now(self) -> bool:
-        return caller.now() - Outbox._found_empty_at < _LOOK_AGAIN_SECONDS
+        return caller.now() - DiskOutbox._found_empty_at < _LOOK_AGAIN_SECONDS
 
     def waiting(self) -> list[tuple[str, str, dict[str, Any]]]:
         paths = []
@@ -76,7 +76,7 @@ class Outbox:
             paths = sorted(path for path in folder().iterdir() if path.suffix in (".Complete", ".Fail"))
         paths = [path for path in paths if (str(path), self._addresses) not in self._strangers]
         if not paths:
-            Outbox._found_empty_at = caller.now()
+            DiskOutbox._found_empty_at = caller.now()
         endings = []
         for path in paths:
             # Another process may have delivered it.

@@ -10,7 +10,7 @@ from lockd_client.core.effects import OnDisk, Routine, Send, Sleep
 from lockd_client.core.findings import NOTHING_FOUND, Findings
 from lockd_client.core.holding import Holding
 from lockd_client.core.retries import Reply
-from lockd_client.link import caller, sessions, threads
+from lockd_client.link import caller, streams, threads
 from lockd_client.link.driver import Driver
 from lockd_client.link.endpoints import Endpoint
 from lockd_client.link.schedule import looks, schedule
@@ -26,15 +26,15 @@ class Try:
     def __init__(self, endpoint: Endpoint, send: Send, on_result: Callable[[], object]) -> None:
         self._sent_at = caller.now()
         self.times_out_at = self._sent_at + send.timeout_seconds
-        self._session = sessions.pool().session(endpoint)
-        self._pending = self._session.send(send.method, send.request, on_result)
+        self._stream = streams.pool().stream(endpoint)
+        self._pending = self._stream.send(send.method, send.request, on_result)
 
     @property
     def is_over(self) -> bool:
         return self._pending.result is not None or caller.now() >= self.times_out_at
 
     def conclude(self, may_hang_up: bool = True) -> Result:
-        return self._session.conclude(self._pending, self._sent_at, may_hang_up)
+        return self._stream.conclude(self._pending, self._sent_at, may_hang_up)
 
 
 class Transport(Driver):
@@ -54,7 +54,7 @@ class Transport(Driver):
         if not holding.run.observed:
             # A full stderr must not stop the heartbeats.
             holding.on_notice = lambda notice: threads.start(partial(log.warning, "%s", notice))
-        holding.keeper = Background(self.endpoints, holding.heartbeats(), holding.beats_at)
+        holding.heartbeater = Background(self.endpoints, holding.heartbeats(), holding.beats_at)
         return holding
 
     def take_over(self, method: str, grant: bytes, step_id: str, findings: Findings) -> Holding:
@@ -110,5 +110,5 @@ def _park_threads() -> None:
     if threads.are_green():
         for chores in filter(None, (looks.retire(), schedule.retire())):
             threads.park(partial(chores.set, at=0))
-        if pool := sessions.pool.retire():
+        if pool := streams.pool.retire():
             threads.park(pool.run_there)

@@ -22,7 +22,7 @@ _BRISK_SECONDS = 0.002
 _LONGEST_LOOK_SECONDS = 0.15
 
 
-class Work(Protocol):
+class SupervisedWork(Protocol):
     """What is supervised. These differ in what they may stop, and are all released alike."""
 
     @property
@@ -50,7 +50,7 @@ class Work(Protocol):
 
 
 class Supervision:
-    def __init__(self, policy: Policy, work: Work) -> None:
+    def __init__(self, policy: Policy, work: SupervisedWork) -> None:
         self.machine = Machine(policy)
         self.work = work
         # The outcome can be told.

@@ -19,15 +19,15 @@ import psutil
 from lockd_client.core.findings import OPEN, Findings
 from lockd_client.core.holding import Holding
 from lockd_client.supervisor.attached import callers
-from lockd_client.supervisor.attached.owners import Scope
+from lockd_client.supervisor.attached.owners import BlockScope
 from lockd_client.supervisor.attached.this_process import SHORT_SECONDS, this_process
 from lockd_client.supervisor.machine import GRACE_SECONDS
 from lockd_client.supervisor.processes import host, tree
 from lockd_client.supervisor.processes.offspring import Offspring, Program, at_work
 from lockd_client.supervisor.processes.tree import now
-from lockd_client.supervisor.remote.signs import Sign
+from lockd_client.supervisor.remote.signs import RemoteSign
 from lockd_client.supervisor.sockets.connection_watch import ConnectionWatch
-from lockd_client.supervisor.sockets.connections import Connection
+from lockd_client.supervisor.sockets.connections import DatabaseConnection
 from lockd_shared.remote import LAUNCHER
 
 # The kernel's times are this coarse.
@@ -44,7 +44,7 @@ class BlockWork(ConnectionWatch):
     def __init__(
         self,
         holding: Holding,
-        scope: Scope,
+        scope: BlockScope,
         lockd_ports: Collection[int],
         ignored_ports: Collection[int],
         counts_programs: bool,
@@ -62,8 +62,8 @@ class BlockWork(ConnectionWatch):
         # The pids of those programs, ended or not, since a statement outlives its client.
         self._awaited: set[int] = set()
         self._calls: list[Future[Any]] = []
-        self._drivers: dict[Connection, callers.Wait] = {}
-        self._last_signs: list[Sign] | None = None
+        self._drivers: dict[DatabaseConnection, callers.Wait] = {}
+        self._last_signs: list[RemoteSign] | None = None
         self._handed_over: Findings | None = None
         self.lookout.evidence.ignored_ports.update(lockd_ports)
         self.lookout.evidence.database_ports.update(holding.database_ports)
@@ -112,7 +112,7 @@ class BlockWork(ConnectionWatch):
         self.scope.is_open = False
         self._process.blocks.pop(self.scope, None)
 
-    def hand_over(self) -> tuple[list[Connection], dict[int, float]]:
+    def hand_over(self) -> tuple[list[DatabaseConnection], dict[int, float]]:
         """Return its connections, and its programs with their starts, for another process to follow."""
         with self._process.lock:
             self.lookout.secure()
@@ -178,7 +178,7 @@ class BlockWork(ConnectionWatch):
         names = tree.names(islice(at_work(programs), _PROGRAMS_NAMED))
         return [*names, "a call in another thread"] if self._calls else names
 
-    def _own(self) -> list[Connection]:
+    def _own(self) -> list[DatabaseConnection]:
         pids, ignored = {*self._programs(), *self._awaited}, tuple(f":{port}" for port in self._ignored_ports)
         return [
             each
@@ -186,7 +186,7 @@ class BlockWork(ConnectionWatch):
             if (each.pid in pids or self._may_have_used(each)) and not each.server.endswith(ignored)
         ]
 
-    def _may_have_used(self, connection: Connection) -> bool:
+    def _may_have_used(self, connection: DatabaseConnection) -> bool:
         if self._offspring or not connection.pid or connection.used_at < self.scope.began_at - _TICK_SECONDS:
             return False
         owners = self._process.owners
@@ -195,7 +195,7 @@ class BlockWork(ConnectionWatch):
             or owners.is_anothers_request(connection, self.scope)
         )
 
-    def _own_signs(self) -> list[Sign]:
+    def _own_signs(self) -> list[RemoteSign]:
         if self._last_signs is not None:
             return self._last_signs
         pids, since = {os.getpid(), *self._programs(), *self._started}, self.scope.began_at - _TICK_SECONDS

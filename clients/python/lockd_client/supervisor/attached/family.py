@@ -1,4 +1,4 @@
-"""A process and the programs that it has started, as its minder sees them from outside."""
+"""A process and the programs that it has started, as its supervisor process sees them from outside."""
 
 import os
 import signal
@@ -6,22 +6,24 @@ from collections.abc import Callable, Collection
 
 import psutil
 
-from lockd_client.supervisor.attached.orders import Copy
+from lockd_client.supervisor.attached.orders import SocketCopy
 from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.processes.offspring import Offspring
 from lockd_client.supervisor.processes.suspension import GuardedSuspension, Suspension
 from lockd_client.supervisor.sockets.connection_watch import ConnectionWatch
-from lockd_client.supervisor.sockets.descriptors import Place, RawSocket, Sight
+from lockd_client.supervisor.sockets.descriptors import RawSocket, SocketPlace, SocketView
 from lockd_client.supervisor.sockets.evidence import Evidence
 from lockd_client.supervisor.sockets.lookout import Lookout
 
 
-class FamilySight(Sight):
+class FamilySocketView(SocketView):
     """The parent says which sockets it has, and copies for us those that we may not."""
 
-    def __init__(self, parent: int, pids: Callable[[], list[int]], ask: Callable[[Copy], object]) -> None:
+    def __init__(
+        self, parent: int, pids: Callable[[], list[int]], ask: Callable[[SocketCopy], object]
+    ) -> None:
         super().__init__(pids)
-        self.parents_sockets: dict[int, Place] = {}
+        self.parents_sockets: dict[int, SocketPlace] = {}
         self.sent_copies: dict[int, RawSocket] = {}
         self._parent, self._ask = parent, ask
         self._asked: set[int] = set()
@@ -30,30 +32,34 @@ class FamilySight(Sight):
     def parent_lives(self) -> bool:
         return os.getppid() == self._parent
 
-    def held(self, copies: set[int]) -> dict[int, Place]:
+    def held(self, copies: set[int]) -> dict[int, SocketPlace]:
         held = (self.parents_sockets if self.parent_lives else {}) | super().held(copies)
         for inode in self.sent_copies.keys() - held.keys():
             self.sent_copies.pop(inode).close()
         self._asked &= held.keys()
         return held
 
-    def still_holds(self, inode: int, place: Place) -> bool:
+    def still_holds(self, inode: int, place: SocketPlace) -> bool:
         if place.pid == self._parent:
             return self.parent_lives and inode in self.parents_sockets
         return super().still_holds(inode, place)
 
-    def copy(self, inode: int, place: Place) -> RawSocket | None:
+    def copy(self, inode: int, place: SocketPlace) -> RawSocket | None:
         if copy := self.sent_copies.pop(inode, None) or super().copy(inode, place):
             self._asked.discard(inode)
         elif inode not in self._asked:
             self._asked.add(inode)
-            self._ask(Copy(inode, place))
+            self._ask(SocketCopy(inode, place))
         return copy
 
 
 class Family(ConnectionWatch):
     def __init__(
-        self, parent: int, evidence: Evidence, ask: Callable[[Copy], object], inherited: Collection[int] = ()
+        self,
+        parent: int,
+        evidence: Evidence,
+        ask: Callable[[SocketCopy], object],
+        inherited: Collection[int] = (),
     ) -> None:
         # While this is set, the parent is part of the work. Afterwards only its programs are.
         self.parent_is_at_work = False
@@ -64,8 +70,8 @@ class Family(ConnectionWatch):
         self.spared: set[int] = set()
         self._parent = parent
         self.offspring = Offspring(parent)
-        self.sight = FamilySight(parent, self._pids, ask)
-        super().__init__(Lookout(self.sight, evidence, inherited))
+        self.view = FamilySocketView(parent, self._pids, ask)
+        super().__init__(Lookout(self.view, evidence, inherited))
         self.lookout.remote.distrusted.add(parent)
         self._programs: list[psutil.Process] = []
 
@@ -84,7 +90,7 @@ class Family(ConnectionWatch):
 
     def processes(self) -> list[psutil.Process]:
         programs = self._stoppable()
-        is_included = self.parent_is_at_work and self.sight.parent_lives
+        is_included = self.parent_is_at_work and self.view.parent_lives
         return [psutil.Process(self._parent), *programs] if is_included else programs
 
     def terminate(self) -> None:
@@ -105,7 +111,7 @@ class Family(ConnectionWatch):
 
     @property
     def _counts_from_parent(self) -> bool:
-        return self.sight.parent_lives and not self.parent_has_moved_on
+        return self.view.parent_lives and not self.parent_has_moved_on
 
     def _stoppable(self) -> list[psutil.Process]:
         return [

@@ -1,12 +1,12 @@
-"""What a process and its minder say to each other."""
+"""What a process and its supervisor process say to each other."""
 
 from typing import Any, NamedTuple
 
 from lockd_client.core.findings import Findings
-from lockd_client.core.holding import Result
+from lockd_client.core.holding import WorkOutcome
 from lockd_client.link.endpoints import Endpoint
-from lockd_client.supervisor.sockets.connections import Connection
-from lockd_client.supervisor.sockets.descriptors import Place
+from lockd_client.supervisor.sockets.connections import DatabaseConnection
+from lockd_client.supervisor.sockets.descriptors import SocketPlace
 
 
 class StepOrders(NamedTuple):
@@ -21,14 +21,14 @@ class StepOrders(NamedTuple):
     ignored_ports: list[int]
 
 
-class Bequest(NamedTuple):
+class Handover(NamedTuple):
     """A block has ended, and its process is about to. See its work out, and end its run."""
 
     endpoints: list[Endpoint]
     grant: bytes
-    result: Result
+    outcome: WorkOutcome
     parent: int
-    connections: list[Connection]
+    connections: list[DatabaseConnection]
     # When each started, by its id.
     programs: dict[int, float]
     # Those of them that are surely the block's own, if it was to stop its programs.
@@ -38,19 +38,19 @@ class Bequest(NamedTuple):
 
 
 class Sockets(NamedTuple):
-    """Those of the process, which the minder may not be allowed to see."""
+    """Those of the process, which the supervisor process may not be allowed to see."""
 
-    held: dict[int, Place]
+    held: dict[int, SocketPlace]
     has_driver: bool
     # The kind and place of each sign of remote work that its code has shown.
     signs: frozenset[tuple[str, str]]
 
 
-class Copy(NamedTuple):
-    """From the minder, a request for one. Back to it, word that the descriptor follows."""
+class SocketCopy(NamedTuple):
+    """From the supervisor process, a request for one. Back to it, word that the descriptor follows."""
 
     inode: int
-    place: Place
+    place: SocketPlace
 
 
 class StepEnd(NamedTuple):

@@ -16,18 +16,18 @@ from lockd_client.supervisor.attached import callers
 from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.processes.offspring import Program
 from lockd_client.supervisor.processes.tree import now
-from lockd_client.supervisor.sockets.connections import Connection
+from lockd_client.supervisor.sockets.connections import DatabaseConnection
 
 
-class Scope:
+class BlockScope:
     """When and where one block runs."""
 
-    def __init__(self, task: "asyncio.Task[Any] | None", around: Collection["Scope"]) -> None:
+    def __init__(self, task: "asyncio.Task[Any] | None", around: Collection["BlockScope"]) -> None:
         self.began_at, self.task, self._around = now(), task, around
         self.thread, self.thread_id = threading.current_thread(), threading.get_native_id()
         self.is_open, self.has_failed = True, False
 
-    def includes(self, other: "Scope") -> bool:
+    def includes(self, other: "BlockScope") -> bool:
         """Return whether the other's work is this one's too."""
         if self.thread is other.thread:
             return self.task is other.task or self in other._around
@@ -38,11 +38,11 @@ class Scope:
 
 class Owners:
     def __init__(self) -> None:
-        self._of_programs: dict[int, Scope | None] = {}
+        self._of_programs: dict[int, BlockScope | None] = {}
         # Each with the request for which that block's own code was seen to wait.
-        self._of_requests: dict[Connection, tuple[Scope | None, int | None]] = {}
+        self._of_requests: dict[DatabaseConnection, tuple[BlockScope | None, int | None]] = {}
 
-    def note_programs(self, programs: dict[int, Program], scopes: Iterable[Scope]) -> None:
+    def note_programs(self, programs: dict[int, Program], scopes: Iterable[BlockScope]) -> None:
         """Each is settled when it is first seen, so that it stays its block's after that has ended."""
         if not programs.keys() <= self._of_programs.keys():
             outermost = {each.thread_id: each for each in reversed(list(scopes)) if each.is_open}
@@ -51,7 +51,7 @@ class Owners:
                     self._of_programs[pid] = self._first_owner(pid, program, outermost.get(program.thread))
         self._of_programs = {pid: self._of_programs[pid] for pid in programs}
 
-    def _first_owner(self, pid: int, program: Program, of_its_thread: Scope | None) -> Scope | None:
+    def _first_owner(self, pid: int, program: Program, of_its_thread: BlockScope | None) -> BlockScope | None:
         if of_its_thread and program.started_at > of_its_thread.began_at:
             return of_its_thread
         # A program can start others long after its block has ended.
@@ -59,7 +59,10 @@ class Owners:
         return self._of_programs.get(int(fields[1])) if fields else None
 
     def note_requests(
-        self, known: Iterable[Connection], waiting: Iterable[Connection], scopes: Collection[Scope]
+        self,
+        known: Iterable[DatabaseConnection],
+        waiting: Iterable[DatabaseConnection],
+        scopes: Collection[BlockScope],
     ) -> None:
         self._of_requests = {each: self._of_requests[each] for each in known if each in self._of_requests}
         new = {
@@ -78,12 +81,12 @@ class Owners:
                 for inode in callers.waits_in(frames).keys() & new.keys():
                     self._of_requests[new[inode]] = (scope, new[inode].request)
 
-    def is_anothers_program(self, pid: int, scope: Scope) -> bool:
+    def is_anothers_program(self, pid: int, scope: BlockScope) -> bool:
         owner = self._of_programs.get(pid)
         # Tasks and green threads share one thread, and Linux knows only which thread started a program.
         return owner is not None and owner.thread_id != scope.thread_id and not scope.includes(owner)
 
-    def is_anothers_request(self, connection: Connection, scope: Scope) -> bool:
+    def is_anothers_request(self, connection: DatabaseConnection, scope: BlockScope) -> bool:
         owner, request = self._of_requests.get(connection, (None, None))
         is_latest = not connection.is_held or connection.state != OPEN or connection.request == request
         return owner is not None and is_latest and not scope.includes(owner)

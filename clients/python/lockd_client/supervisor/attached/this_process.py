@@ -9,11 +9,11 @@ from collections.abc import Callable
 from lockd_client.link import exports
 from lockd_client.link.per_process import PerProcess
 from lockd_client.link.schedule import looks
-from lockd_client.supervisor.attached.owners import Owners, Scope
+from lockd_client.supervisor.attached.owners import BlockScope, Owners
 from lockd_client.supervisor.pace import Pace
 from lockd_client.supervisor.processes.offspring import Offspring
 from lockd_client.supervisor.processes.tree import now
-from lockd_client.supervisor.sockets.descriptors import Sight
+from lockd_client.supervisor.sockets.descriptors import SocketView
 from lockd_client.supervisor.sockets.evidence import Evidence
 from lockd_client.supervisor.sockets.lookout import Lookout
 
@@ -33,9 +33,9 @@ class ThisProcess:
         # A real one, whatever gevent has patched. A signal's handler may take it again.
         self.lock = RLock()
         self.offspring, self.owners = Offspring(os.getpid()), Owners()
-        self.lookout = Lookout(Sight(self._pids), Evidence(ignored_ports=exports.lockd_ports([])))
+        self.lookout = Lookout(SocketView(self._pids), Evidence(ignored_ports=exports.lockd_ports([])))
         # The blocks whose work has not ended, oldest first, each with what to call when there is news.
-        self.blocks: dict[Scope, Callable[[], object]] = {}
+        self.blocks: dict[BlockScope, Callable[[], object]] = {}
         self._is_ticking = self._has_told = False
         self._tellings, self._tell_at = Pace(_REST_PER_TELLING), 0.0
 
@@ -43,7 +43,7 @@ class ThisProcess:
     def has_fresh_look(self) -> bool:
         return now() - self.lookout.looked_at < _REST_PER_LAST_LOOK * self.lookout.looks.cost_seconds
 
-    def add(self, scope: Scope, tell: Callable[[], object]) -> None:
+    def add(self, scope: BlockScope, tell: Callable[[], object]) -> None:
         self.blocks[scope] = tell
         self._tick_soon()
 

@@ -8,7 +8,7 @@ import psutil
 from lockd_client.supervisor.processes import tree
 
 # multiprocessing and joblib keep the first for as long as its own parent lives. The second is our own.
-_HELPERS = (".resource_tracker import main", "lockd_client.supervisor.attached.minder")
+_HELPERS = (".resource_tracker import main", "lockd_client.supervisor.attached.supervisor_process")
 
 
 def is_at_work(program: psutil.Process) -> bool:

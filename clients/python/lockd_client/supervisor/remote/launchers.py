@@ -78,7 +78,7 @@ def _is_one_step(command: str, guid: str | None) -> bool:
     return is_ours and (program.rpartition("/")[2], verb) == ("lockctl", "step")
 
 
-class Exit:
+class ExitWatch:
     """How a process ends, whoever its parent is. Linux says so from 6.15 on."""
 
     def __init__(self, pid: int) -> None:

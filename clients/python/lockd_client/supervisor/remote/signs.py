@@ -27,7 +27,7 @@ _NEVER_IDLE = ("curl", "wget")
 
 
 @dataclass
-class Sign:
+class RemoteSign:
     kind: str
     place: str
     pid: int
@@ -46,7 +46,7 @@ class _Web:
     # If so, its requests are followed as a database's are.
     may_be_database: bool
     # Set while a request awaits its answer, with what had been received before that.
-    request: Sign | None = None
+    request: RemoteSign | None = None
     received: int = 0
     # Its counts as the kernel destroyed it.
     final: Traffic | None = None
@@ -56,13 +56,13 @@ class RemoteSigns:
     def __init__(self) -> None:
         # Those whose libraries say nothing. An Airflow task has loaded whatever its DAG's file imports.
         self.distrusted: set[int] = set()
-        self._signs: dict[tuple[object, ...], Sign] = {}
-        self._launchers: dict[int, tuple[Sign, launchers.Exit]] = {}
+        self._signs: dict[tuple[object, ...], RemoteSign] = {}
+        self._launchers: dict[int, tuple[RemoteSign, launchers.ExitWatch]] = {}
         self._web: dict[int, _Web] = {}
         self._samples, self._sample_at = Pace(_REST_PER_SAMPLE, _SHORTEST_REST_SECONDS), 0.0
 
     @property
-    def signs(self) -> list[Sign]:
+    def signs(self) -> list[RemoteSign]:
         requests = (each.request for each in self._web.values() if each.request)
         return [*self._signs.values(), *(each for each in requests if each.seen_at >= each.since)]
 
@@ -70,9 +70,9 @@ class RemoteSigns:
     def awaits_answers(self) -> bool:
         return any(each.request for each in self._web.values())
 
-    def note(self, kind: str, place: str, pid: int, used_at: float) -> Sign:
+    def note(self, kind: str, place: str, pid: int, used_at: float) -> RemoteSign:
         key = (kind, place, pid)
-        sign = self._signs[key] = self._signs.pop(key, Sign(kind, place, pid, used_at, used_at))
+        sign = self._signs[key] = self._signs.pop(key, RemoteSign(kind, place, pid, used_at, used_at))
         sign.seen_at = max(sign.seen_at, used_at)
         if len(self._signs) > _MOST_SIGNS:
             # The latest of each sort says all that those of earlier processes did.
@@ -90,7 +90,7 @@ class RemoteSigns:
             if pid in self._launchers:
                 self._launchers[pid][0].seen_at = now()
             elif launchers.launches(pid, name := tree.name(pid)):
-                self._launchers[pid] = self.note(LAUNCHER, name, pid, now()), launchers.Exit(pid)
+                self._launchers[pid] = self.note(LAUNCHER, name, pid, now()), launchers.ExitWatch(pid)
 
     def note_web_connection(
         self, inode: int, ends: Ends, pid: int, traffic: Traffic | None, may_be_database: bool
@@ -130,7 +130,7 @@ class RemoteSigns:
         if traffic and not web.may_be_database and _awaits_answer(web.pid, traffic):
             place = "{}:{}".format(*web.ends[1])
             quiet_since = max(used_at, now() - traffic.received_seconds_ago)
-            web.request = Sign(REQUEST, place, web.pid, quiet_since + UNANSWERED_SECONDS, now())
+            web.request = RemoteSign(REQUEST, place, web.pid, quiet_since + UNANSWERED_SECONDS, now())
             web.received = traffic.received
         else:
             web.request = None

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from lockd_client.core.findings import CLOSED, OPEN, UNKNOWN, Findings, RemoteWork, Sighting
 from lockd_client.supervisor.processes.tree import now
-from lockd_client.supervisor.remote.signs import Sign
-from lockd_client.supervisor.sockets.connections import NEWS_SECONDS, Connection
+from lockd_client.supervisor.remote.signs import RemoteSign
+from lockd_client.supervisor.sockets.connections import NEWS_SECONDS, DatabaseConnection
 from lockd_client.supervisor.sockets.lookout import Lookout
 from lockd_shared.remote import CLIENT, LAUNCHER
 
@@ -18,8 +18,8 @@ class ConnectionWatch:
         # If not, a connection that outlives the work in some other process is somebody else's concern.
         self.counts_held = True
         # Those that the work has done with, each with the request that it had then.
-        self._left: dict[Connection, int | None] = {}
-        self._answered: set[Connection] = set()
+        self._left: dict[DatabaseConnection, int | None] = {}
+        self._answered: set[DatabaseConnection] = set()
         self._has_ended = self._has_sought_orphans = False
         # We looked just before we stopped it, so it can have no connection that we missed.
         self._was_seen_last = False
@@ -42,7 +42,7 @@ class ConnectionWatch:
         self._was_seen_last |= self._cut_short_at is None
         self._note(is_cut_short=False)
 
-    def leave_connections(self, connections: Iterable[Connection], is_cut_short: bool) -> None:
+    def leave_connections(self, connections: Iterable[DatabaseConnection], is_cut_short: bool) -> None:
         """The work will send no more on these."""
         for connection in connections:
             if connection not in self._left:
@@ -62,7 +62,7 @@ class ConnectionWatch:
         self._has_ended, self._has_failed = True, has_failed
         self._note(is_cut_short)
 
-    def connections(self) -> list[Connection]:
+    def connections(self) -> list[DatabaseConnection]:
         """Return those that may yet matter."""
         in_use = () if self._has_ended else (each for each in self._own() if each not in self._left)
         return [*in_use, *(each for each in self._left if each not in self._answered)]
@@ -77,7 +77,7 @@ class ConnectionWatch:
         remote = {found for sign in self._own_signs() if (found := self._remote_work(sign, is_interrupted))}
         return Findings(self._program_names(), sightings, sorted(remote), is_interrupted)
 
-    def _remote_work(self, sign: Sign, is_interrupted: bool) -> RemoteWork | None:
+    def _remote_work(self, sign: RemoteSign, is_interrupted: bool) -> RemoteWork | None:
         if sign.kind in (LAUNCHER, CLIENT):
             return RemoteWork(sign.kind, sign.place, sign.was_abandoned)
         # The others count only while they last, or if they did when the work was cut short.
@@ -87,7 +87,7 @@ class ConnectionWatch:
             return RemoteWork(sign.kind, sign.place, was_abandoned=False)
         return RemoteWork(sign.kind, sign.place, was_abandoned=True) if sign.was_abandoned else None
 
-    def _sighting(self, connection: Connection) -> Sighting:
+    def _sighting(self, connection: DatabaseConnection) -> Sighting:
         is_excused = connection.may_stay_silent and not (self._has_failed or self._cut_short_at)
         if connection.state == UNKNOWN and is_excused:
             return connection.sighting._replace(state=CLOSED)
@@ -96,13 +96,13 @@ class ConnectionWatch:
     def _program_names(self) -> list[str]:
         return []
 
-    def _own(self) -> list[Connection]:
+    def _own(self) -> list[DatabaseConnection]:
         return self.lookout.connections
 
     def _may_have_orphans(self) -> bool:
         return not self._was_seen_last
 
-    def _own_signs(self) -> list[Sign]:
+    def _own_signs(self) -> list[RemoteSign]:
         return self.lookout.remote.signs
 
     def _note(self, is_cut_short: bool) -> None:

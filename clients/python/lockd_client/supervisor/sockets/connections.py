@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lockd_client.core.findings import CLOSED, OPEN, UNKNOWN, Sighting
 from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.sockets import evidence
-from lockd_client.supervisor.sockets.descriptors import Place, RawSocket, Sight
+from lockd_client.supervisor.sockets.descriptors import RawSocket, SocketPlace, SocketView
 from lockd_client.supervisor.sockets.kernel import Unix
 
 # The news that the work was cut short can come this long after its client has died.
@@ -16,13 +16,13 @@ NEWS_SECONDS = 0.1
 class Scene(NamedTuple):
     """What a connection needs to know of its work."""
 
-    sight: Sight
+    view: SocketView
     # The work is about to be stopped, so a copy matters more than what it may disturb.
     is_stopping: bool
     may_copy: bool
 
 
-class Connection:
+class DatabaseConnection:
     client = ""
     copy: RawSocket | None = None
     # Its client's having had the last word may mean nothing, so after a success it is taken to.
@@ -30,7 +30,7 @@ class Connection:
     # Its server is a pooler or a proxy.
     is_relay = False
 
-    def __init__(self, inode: int, place: Place | None, server: str) -> None:
+    def __init__(self, inode: int, place: SocketPlace | None, server: str) -> None:
         # Zero if it was first seen when it had no process any more.
         self.inode = inode
         # None once the work has let go of it.
@@ -89,10 +89,10 @@ class Connection:
         )
 
 
-class UnixConnection(Connection):
+class UnixConnection(DatabaseConnection):
     """It has no counts of traffic. But the server's end is on this host, and lives as long as its session."""
 
-    def __init__(self, inode: int, place: Place | None, peer: int, path: str) -> None:
+    def __init__(self, inode: int, place: SocketPlace | None, peer: int, path: str) -> None:
         super().__init__(inode, place, path)
         # Zero where the system does not say.
         self.peer = peer
@@ -109,7 +109,7 @@ class UnixConnection(Connection):
 
     def follow(self, scene: Scene) -> None:
         if self.place and self.is_abandoned and not self._is_hung_up:
-            self._hang_up(scene.sight.copy(self.inode, self.place))
+            self._hang_up(scene.view.copy(self.inode, self.place))
         if self.place and not self._is_hung_up:
             self.seen_at = self.used_at = now()
             self._was_waiting = self._client_waits()

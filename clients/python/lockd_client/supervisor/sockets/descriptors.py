@@ -15,19 +15,19 @@ from typing import NamedTuple
 
 from lockd_client.supervisor.processes import tree
 
-__all__ = ["Place", "RawSocket", "Sight", "adopted", "open_files", "unread_bytes"]
+__all__ = ["RawSocket", "SocketPlace", "SocketView", "adopted", "open_files", "unread_bytes"]
 
 _PIDFD_GETFD = 438
 
 
-class Place(NamedTuple):
+class SocketPlace(NamedTuple):
     pid: int
     descriptor: int
     # It is in an epoll set.
     is_polled: bool
 
 
-class Sight:
+class SocketView:
     """What we can see of some processes' sockets."""
 
     def __init__(self, pids: Callable[[], list[int]]) -> None:
@@ -36,7 +36,7 @@ class Sight:
         self.pids: list[int] = []
         self.hidden: list[int] = []
 
-    def held(self, copies: set[int]) -> dict[int, Place]:
+    def held(self, copies: set[int]) -> dict[int, SocketPlace]:
         """Return their sockets by inode. `copies` are descriptors of ours, which do not count."""
         held, hidden, own = {}, [], os.getpid()
         polled: set[int] = set()
@@ -55,15 +55,15 @@ class Sight:
                     polled.update(int(inode, 16) for inode in watched)
         # A process that is ending looks hidden too, and has no program.
         self.hidden = [pid for pid in hidden if tree.read(pid, "cmdline")]
-        return {inode: Place(*where, inode in polled) for inode, where in held.items()}
+        return {inode: SocketPlace(*where, inode in polled) for inode, where in held.items()}
 
-    def still_holds(self, inode: int, place: Place) -> bool:
+    def still_holds(self, inode: int, place: SocketPlace) -> bool:
         """False says only that a look is needed."""
         with suppress(OSError):
             return os.readlink(f"/proc/{place.pid}/fd/{place.descriptor}") == f"socket:[{inode}]"
         return False
 
-    def copy(self, inode: int, place: Place) -> RawSocket | None:
+    def copy(self, inode: int, place: SocketPlace) -> RawSocket | None:
         """Open the socket here too, if the system allows."""
         if not self.still_holds(inode, place):
             return None
@@ -76,7 +76,7 @@ class Sight:
         os.close(copied)
         return None
 
-    def may_connect(self, place: Place) -> bool:
+    def may_connect(self, place: SocketPlace) -> bool:
         """Return False for a socket that is neither TCP nor Unix."""
         with suppress(OSError):
             protocol = os.getxattr(f"/proc/{place.pid}/fd/{place.descriptor}", "system.sockprotoname")
@@ -108,7 +108,7 @@ def open_files(pid: int) -> Iterator[tuple[int, str]]:
         yield from _files_in(f"/proc/{pid}/task/{threads[-1]}/fd")
 
 
-def _copy_from(place: Place) -> int:
+def _copy_from(place: SocketPlace) -> int:
     process = tree.open_process(place.pid)
     copied = int(tree.libc().syscall(_PIDFD_GETFD, process, place.descriptor, 0))
     os.close(process)

@@ -10,8 +10,8 @@ from lockd_client.supervisor.pace import Pace
 from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.remote.signs import RemoteSigns
 from lockd_client.supervisor.sockets import evidence, kernel
-from lockd_client.supervisor.sockets.connections import Connection, Scene, UnixConnection
-from lockd_client.supervisor.sockets.descriptors import Place, Sight
+from lockd_client.supervisor.sockets.connections import DatabaseConnection, Scene, UnixConnection
+from lockd_client.supervisor.sockets.descriptors import SocketPlace, SocketView
 from lockd_client.supervisor.sockets.evidence import Evidence, Peer
 from lockd_client.supervisor.sockets.kernel import Closings, Table
 from lockd_client.supervisor.sockets.tcp import TcpConnection
@@ -33,10 +33,10 @@ _MOST_COPIES = 400
 class Lookout:
     """A look goes through every process's files. A check, which costs less, goes to the known connections."""
 
-    def __init__(self, sight: Sight, evidence: Evidence, inherited: Collection[int] = ()) -> None:
+    def __init__(self, view: SocketView, evidence: Evidence, inherited: Collection[int] = ()) -> None:
         """`inherited` has the inodes of sockets that were there before the work, and are not its own."""
-        self.sight, self.evidence = sight, evidence
-        self.connections: list[Connection] = []
+        self.view, self.evidence = view, evidence
+        self.connections: list[DatabaseConnection] = []
         self.remote = RemoteSigns()
         self.looked_at = 0.0
         self.looks = Pace(_REST_PER_LOOK, _SHORTEST_REST_SECONDS)
@@ -60,7 +60,7 @@ class Lookout:
             self.check()
 
     def check(self) -> None:
-        if all(self.sight.still_holds(each.inode, each.place) for each in self._open() if each.place):
+        if all(self.view.still_holds(each.inode, each.place) for each in self._open() if each.place):
             with suppress(OSError):
                 self._follow()
         else:
@@ -79,16 +79,16 @@ class Lookout:
         began, looked_at = time.thread_time(), now()
         following = self._open()
         copies = {each.copy.fileno() for each in following if each.copy}
-        held = self.sight.held(copies)
+        held = self.view.held(copies)
         if any(each.copy and each.place and each.inode not in held for each in following):
             # A look can miss a process as its parent ends, and no healthy connection may be hung up.
-            held = self.sight.held(copies) | held
+            held = self.view.held(copies) | held
         for connection in following:
             connection.place = held.get(connection.inode)
         self._dismissed &= held.keys()
         fresh = held.keys() - self._dismissed - {each.inode for each in following} - set(self._inherited)
-        self._dismissed.update(inode for inode in fresh if not self.sight.may_connect(held[inode]))
-        self.remote.note_processes(self.sight.pids, self.sight.hidden)
+        self._dismissed.update(inode for inode in fresh if not self.view.may_connect(held[inode]))
+        self.remote.note_processes(self.view.pids, self.view.hidden)
         if fresh := fresh - self._dismissed:
             self.connections += self._connections_among(fresh, held, kernel.table())
         self.looks.note(time.thread_time() - began)
@@ -102,13 +102,13 @@ class Lookout:
         self._stopping_until = now() + _STOPPING_SECONDS
         self.look(is_urgent=True)
 
-    def find_orphans(self, since: float) -> list[Connection]:
+    def find_orphans(self, since: float) -> list[DatabaseConnection]:
         """Work that was killed between two looks may have left a connection that only its socket shows.
 
         It may as well be another program's, so it is waited for, and never leaves a lease stale by ending.
         """
         table, oldest = kernel.table(), kernel.orphan_seconds() - (now() - since)
-        found: list[Connection] = []
+        found: list[DatabaseConnection] = []
         known = {each.ends for each in self.connections if isinstance(each, TcpConnection)}
         for ends, row in table.tcp.items():
             is_young = row.state == kernel.FIN_WAIT1 or (
@@ -142,7 +142,7 @@ class Lookout:
             connection.drop_copy()
         self._listen_for_closings(is_needed=False)
 
-    def _open(self) -> list[Connection]:
+    def _open(self) -> list[DatabaseConnection]:
         return [each for each in self.connections if each.state == OPEN]
 
     def _follow(self) -> None:
@@ -152,7 +152,7 @@ class Lookout:
         copies, is_stopping = sum(each.copy is not None for each in following), now() < self._stopping_until
         for connection in following:
             had_copy = connection.copy is not None
-            connection.follow(Scene(self.sight, is_stopping, may_copy=copies < _MOST_COPIES))
+            connection.follow(Scene(self.view, is_stopping, may_copy=copies < _MOST_COPIES))
             copies += (connection.copy is not None) - had_copy
         if ended := [each for each in following if each.state != OPEN]:
             self._dismissed.update(each.inode for each in ended)
@@ -175,7 +175,7 @@ class Lookout:
                 if isinstance(connection, TcpConnection):
                     connection.final = closings.get(connection.ends) or connection.final
 
-    def _list_unix_streams(self, following: list[Connection]) -> None:
+    def _list_unix_streams(self, following: list[DatabaseConnection]) -> None:
         streams = None
         for connection in following:
             if isinstance(connection, UnixConnection) and (connection.is_abandoned or not connection.place):
@@ -190,8 +190,8 @@ class Lookout:
             self._closings = None
 
     def _connections_among(
-        self, fresh: set[int], held: dict[int, Place], table: Table
-    ) -> Iterator[Connection]:
+        self, fresh: set[int], held: dict[int, SocketPlace], table: Table
+    ) -> Iterator[DatabaseConnection]:
         for ends, row in table.tcp.items():
             if row.inode in fresh and row.state != kernel.SYN_SENT:
                 place = held[row.inode]

@@ -60,7 +60,7 @@ def words_in(data: bytes) -> Words:
     return Words.NOTICE if data.startswith(_NOTICE) else Words.SOME
 
 
-class Exchange:
+class Conversation:
     """Whether a client has had the answer to what it asked, going by samples of its traffic."""
 
     def __init__(self) -> None:
@@ -147,7 +147,7 @@ class Exchange:
         return said > _LONGEST_GOODBYE_BYTES or (self.last.spoke_last and said not in (0, *_ALERT_BYTES))
 
 
-class HangUp(NamedTuple):
+class ServerHangUp(NamedTuple):
     """How a server's side ended a connection that we could follow to its end."""
 
     # The client never had the answer to its last request.
@@ -159,7 +159,7 @@ class HangUp(NamedTuple):
     followed_silence: bool
 
 
-def hang_up_proves(hang_up: HangUp) -> bool:
+def hang_up_proves(hang_up: ServerHangUp) -> bool:
     if hang_up.last_words is Words.NONE:
         return not (hang_up.was_unanswered or hang_up.was_suspect)
     if hang_up.last_words is Words.SOME:

@@ -14,12 +14,12 @@ from typing import Any
 
 from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.sockets import kernel, proof
-from lockd_client.supervisor.sockets.connections import NEWS_SECONDS, Connection, Scene
-from lockd_client.supervisor.sockets.descriptors import Place, RawSocket, adopted, unread_bytes
+from lockd_client.supervisor.sockets.connections import NEWS_SECONDS, DatabaseConnection, Scene
+from lockd_client.supervisor.sockets.descriptors import RawSocket, SocketPlace, adopted, unread_bytes
 from lockd_client.supervisor.sockets.draining import Draining
 from lockd_client.supervisor.sockets.evidence import Peer
 from lockd_client.supervisor.sockets.kernel import Ends, Tcp
-from lockd_client.supervisor.sockets.proof import Exchange, HangUp, Traffic, Vanishing, Words
+from lockd_client.supervisor.sockets.proof import Conversation, ServerHangUp, Traffic, Vanishing, Words
 
 # A client that was waiting for an answer closes its socket this soon after the server's side has.
 _REACTION_SECONDS = 0.3
@@ -31,8 +31,8 @@ _ABORT_ON_CLOSE = struct.pack("ii", 1, 0)
 _SERVER_IS_THERE = (kernel.ESTABLISHED, *kernel.HALF_CLOSED)
 
 
-class TcpConnection(Connection):
-    def __init__(self, ends: Ends, row: Tcp, place: Place | None, peer: Peer) -> None:
+class TcpConnection(DatabaseConnection):
+    def __init__(self, ends: Ends, row: Tcp, place: SocketPlace | None, peer: Peer) -> None:
         super().__init__(row.inode, place, "{}:{}".format(*ends[1]))
         self.ends = ends
         self.may_stay_silent = peer in (Peer.MYSQL, Peer.PRESUMED)
@@ -40,7 +40,7 @@ class TcpConnection(Connection):
         self.client = f"{ends[0][0] if row.inode else ''}:{ends[0][1]}"
         # Its counts when its client had done with it. With no copy, the lookout brings these.
         self.final: Traffic | None = None
-        self._exchange = Exchange()
+        self._conversation = Conversation()
         self._draining: Draining | None = None
         self._has_spoken = row.traffic is None
         self._is_polled = place is not None and place.is_polled
@@ -68,13 +68,13 @@ class TcpConnection(Connection):
 
     @property
     def is_unanswered(self) -> bool:
-        return self._exchange.is_unanswered(self.final)
+        return self._conversation.is_unanswered(self.final)
 
     @property
     def request(self) -> int | None:
-        if (last := self._exchange.last) is None:
+        if (last := self._conversation.last) is None:
             return 0 if self.is_awaited else None
-        is_unanswered = last.spoke_last or self._exchange.is_unanswered()
+        is_unanswered = last.spoke_last or self._conversation.is_unanswered()
         if not self.is_awaited and (
             not is_unanswered or (last.unread and self._unread_words(last) is not Words.NOTICE)
         ):
@@ -85,34 +85,37 @@ class TcpConnection(Connection):
     def follow(self, scene: Scene) -> None:
         if self.place and not self._draining:
             self._follow_held(self.place, scene)
-        elif self.copy and (self._draining or not scene.sight.hidden):
+        elif self.copy and (self._draining or not scene.view.hidden):
             self._follow_copy(self.copy)
         else:
             # A process that we cannot look into may have it, so it is not ours to hang up.
             self.drop_copy()
             self._follow_orphan()
 
-    def _follow_held(self, place: Place, scene: Scene) -> None:
+    def _follow_held(self, place: SocketPlace, scene: Scene) -> None:
         row = self._sample()
         self._is_polled, self.pid = place.is_polled, place.pid
         if row is None or row.state not in _SERVER_IS_THERE:
             self._hung_up_at = self._hung_up_at or now()
             if now() - self._hung_up_at >= _REACTION_SECONDS:
                 traffic = row and row.traffic
-                hang_up = HangUp(
-                    self._exchange.is_unanswered(traffic), self.is_awaited, self._unread_words(traffic), False
+                hang_up = ServerHangUp(
+                    self._conversation.is_unanswered(traffic),
+                    self.is_awaited,
+                    self._unread_words(traffic),
+                    False,
                 )
                 self._conclude(proof.hang_up_proves(hang_up))
             return
         self.seen_at = now()
         if row.state == kernel.ESTABLISHED and row.traffic:
-            self._exchange.note(row.traffic, self.is_awaited or self._client_waits())
+            self._conversation.note(row.traffic, self.is_awaited or self._client_waits())
         # A copy would keep it in the job's epoll set after the job had closed it.
-        is_harmless = not place.is_polled or scene.is_stopping or self._exchange.is_unanswered()
+        is_harmless = not place.is_polled or scene.is_stopping or self._conversation.is_unanswered()
         if not (self.counts and is_harmless):
             self.drop_copy()
         elif scene.may_copy and not self.copy:
-            self.copy = scene.sight.copy(self.inode, place)
+            self.copy = scene.view.copy(self.inode, place)
         if self.is_abandoned:
             self._follow_abandoned(row)
 
@@ -133,9 +136,9 @@ class TcpConnection(Connection):
                 self._hung_up_at = self._hung_up_at or began
             elif copy.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER, 8) == _ABORT_ON_CLOSE:
                 # The job meant its server to see a reset.
-                self._conclude(is_proven=not self._exchange.is_unanswered(row.traffic))
+                self._conclude(is_proven=not self._conversation.is_unanswered(row.traffic))
                 return
-            elif self._exchange.may_be_saying_goodbye(row.traffic, self.is_cut_short):
+            elif self._conversation.may_be_saying_goodbye(row.traffic, self.is_cut_short):
                 return
             self._draining = Draining(copy)
         # Before reading, which would look as if the client had.
@@ -148,7 +151,7 @@ class TcpConnection(Connection):
         followed_silence = self._draining.followed_silence
         was_cut = self._hung_up_at is not None and self._was_cut(row.state == kernel.CLOSED)
         was_suspect = was_cut or (self.is_cut_short and (followed_silence or self._only_relay_vouches()))
-        hang_up = HangUp(self.is_unanswered, was_suspect, self._draining.last_words, followed_silence)
+        hang_up = ServerHangUp(self.is_unanswered, was_suspect, self._draining.last_words, followed_silence)
         self._conclude(proof.hang_up_proves(hang_up))
 
     def _follow_orphan(self) -> None:
@@ -158,7 +161,7 @@ class TcpConnection(Connection):
             self.seen_at = now()
             self._note_use(row.traffic)
             if row.traffic:
-                self._exchange.note(row.traffic)
+                self._conversation.note(row.traffic)
             return
         self._let_go_at = self._let_go_at or began
         self.final = self.final or (row and row.traffic)
@@ -183,7 +186,9 @@ class TcpConnection(Connection):
     def _left_a_request(self, is_gone: bool) -> bool:
         if not self.inode:
             return False
-        return self._exchange.left_a_request(self.final, self._lingered_seconds, is_gone, self.is_cut_short)
+        return self._conversation.left_a_request(
+            self.final, self._lingered_seconds, is_gone, self.is_cut_short
+        )
 
     def _vanishing_proves(self, was_orderly: bool) -> bool:
         was_reset = not (was_orderly or self._lingered_seconds)
@@ -191,13 +196,13 @@ class TcpConnection(Connection):
             return False
         if self.is_cut_short and self.final and self._only_relay_vouches():
             return False
-        last = self.final or self._exchange.last
+        last = self.final or self._conversation.last
         return proof.vanishing_proves(
             Vanishing(self._lingered_seconds, was_orderly, self._said_goodbye(), self.is_cut_short, last)
         )
 
     def _said_goodbye(self) -> bool:
-        return self.final is not None and self._exchange.has_said_more(self.final)
+        return self.final is not None and self._conversation.has_said_more(self.final)
 
     def _only_relay_vouches(self) -> bool:
         """What a killed client last read may have been a notice, and a pooler hangs up in any case."""
@@ -205,9 +210,9 @@ class TcpConnection(Connection):
 
     def _was_cut(self, is_closed_both_ways: bool) -> bool:
         # A job that is told to stop may end its own session, as dbt does.
-        if self.final is None or (self.is_cut_short and self._exchange.ended_with_words(self.final)):
+        if self.final is None or (self.is_cut_short and self._conversation.ended_with_words(self.final)):
             return False
-        return self._exchange.was_cut(self.final, is_closed_both_ways, self._is_polled)
+        return self._conversation.was_cut(self.final, is_closed_both_ways, self._is_polled)
 
     def _note_lingering(self, seconds: float) -> None:
         self.seen_at, self._lingered_seconds = now(), seconds

@@ -83,14 +83,14 @@ class Pending:
         self.result: Result | None = None
 
 
-class Session:
+class CallStream:
     def __init__(self, loop: asyncio.AbstractEventLoop, endpoint: Endpoint) -> None:
         self._loop = loop
         self._ids = itertools.count(1)
         self._pending: dict[int, Pending] = {}
-        self._outbox: deque[Call] = deque()
-        self._has_mail = asyncio.Event()
-        self._announced = False
+        self._unsent: deque[Call] = deque()
+        self._has_unsent = asyncio.Event()
+        self._has_woken_writer = False
         self._heard_at = 0.0
         self.failure: Result | None = None
         self._task = asyncio.run_coroutine_threadsafe(
@@ -100,12 +100,12 @@ class Session:
     def send(self, method: str, request: bytes, on_result: Callable[[], object]) -> Pending:
         pending = Pending(next(self._ids), on_result)
         self._pending[pending.number] = pending
-        self._outbox.append(Call(id=pending.number, method=method, request=request))
+        self._unsent.append(Call(id=pending.number, method=method, request=request))
         if self.failure is not None:
             self._settle(pending.number, self.failure)
-        elif not self._announced:
-            self._announced = True
-            self._loop.call_soon_threadsafe(self._has_mail.set)
+        elif not self._has_woken_writer:
+            self._has_woken_writer = True
+            self._loop.call_soon_threadsafe(self._has_unsent.set)
         return pending
 
     def conclude(self, pending: Pending, sent_at: float, may_hang_up: bool) -> Result:
@@ -163,13 +163,13 @@ class Session:
 
     async def _write(self, stream: Stream[SessionRequest, SessionResponse]) -> None:
         while True:
-            await self._has_mail.wait()
-            self._has_mail.clear()
-            self._announced = False
-            while self._outbox:
+            await self._has_unsent.wait()
+            self._has_unsent.clear()
+            self._has_woken_writer = False
+            while self._unsent:
                 calls, size = [], 0
-                while self._outbox and size < wire.FRAME_BYTES:
-                    calls.append(self._outbox.popleft())
+                while self._unsent and size < wire.FRAME_BYTES:
+                    calls.append(self._unsent.popleft())
                     size += len(calls[-1].request)
                 await stream.send_message(SessionRequest(calls=calls))
 
@@ -229,7 +229,7 @@ class _Loop(asyncio.SelectorEventLoop):
 class Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._sessions: dict[Endpoint, Session] = {}
+        self._streams: dict[Endpoint, CallStream] = {}
         self._loop: Future[_Loop] = Future()
         threads.start(self._serve)
 
@@ -245,16 +245,16 @@ class Pool:
     def run_there(self, work: Callable[[], None]) -> None:
         self._loop.result(_START_SECONDS).call_soon_threadsafe(work)
 
-    def has_session(self, endpoint: Endpoint) -> bool:
-        return endpoint in self._sessions and self._sessions[endpoint].failure is None
+    def has_stream(self, endpoint: Endpoint) -> bool:
+        return endpoint in self._streams and self._streams[endpoint].failure is None
 
-    def session(self, endpoint: Endpoint) -> Session:
-        if not self.has_session(endpoint):
+    def stream(self, endpoint: Endpoint) -> CallStream:
+        if not self.has_stream(endpoint):
             loop = self._loop.result(_START_SECONDS)
             with self._lock:
-                if not self.has_session(endpoint):
-                    self._sessions[endpoint] = Session(loop, endpoint)
-        return self._sessions[endpoint]
+                if not self.has_stream(endpoint):
+                    self._streams[endpoint] = CallStream(loop, endpoint)
+        return self._streams[endpoint]
 
 
 pool = PerProcess(Pool)

@@ -1,70 +1,47 @@
-"""The side of the process that has a minder."""
+"""The side of the process that has a supervisor process."""
 
 import logging
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from multiprocessing import Pipe, reduction
-from multiprocessing.connection import Connection
+from multiprocessing import reduction
 from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import Any
 
 from lockd_client.errors import InvalidInput, LeaseLost, LockdError
 from lockd_client.supervisor.attached import callers
-from lockd_client.supervisor.attached.orders import Bequest, Copy, Sockets, StepEnd, StepOrders
+from lockd_client.supervisor.attached.orders import SocketCopy, Sockets, StepEnd, StepOrders
+from lockd_client.supervisor.attached.starting import start_supervisor
 from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.sockets import evidence
-from lockd_client.supervisor.sockets.descriptors import Sight
+from lockd_client.supervisor.sockets.descriptors import SocketView
 
 log = logging.getLogger("lockd_client")
 
 _LOOK_SECONDS = 0.05
-# The minder goes on trying after this.
+# The supervisor process goes on trying after this.
 _TELLING_SECONDS = 15
 _UNWIND_SECONDS = 5
 
 
-def bequeath(bequest: Bequest) -> None:
-    _, channel = _start_minder(each.copy.fileno() for each in bequest.connections if each.copy)
-    with channel:
-        channel.send(bequest)
-
-
-def _start_minder(descriptors: Iterable[int] = ()) -> "tuple[subprocess.Popen[bytes], Connection]":
-    ours, theirs = Pipe()
-    with theirs:
-        minder = subprocess.Popen(
-            [sys.executable, "-P", "-m", "lockd_client.supervisor.attached.minder", str(theirs.fileno())],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno(), *descriptors],
-            # Whatever kills our process group must miss it.
-            start_new_session=True,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        )
-    return minder, ours
-
-
-class MindedStep:
+class SupervisedStep:
     """Make it on the main thread. It raises Busy if the step must wait."""
 
     def __init__(self, orders: StepOrders, signs: Iterable[tuple[str, str]] = ()) -> None:
         if sys.platform != "linux":
             raise InvalidInput("lockd can guard a task only on Linux")
-        self._sight = Sight(lambda: [os.getpid()])
+        self._view = SocketView(lambda: [os.getpid()])
         self._signs = frozenset(signs)
         self._answers: SimpleQueue[LockdError | None] = SimpleQueue()
         self._end: StepEnd | None = None
         self._lost: str | None = None
         self._was_signalled = False
-        self._minder, self._channel = _start_minder()
+        self._supervisor, self._channel = start_supervisor()
         try:
             self._channel.send(orders)
             # What it has before the step is no part of that. A child has these too, until it execs.
@@ -112,7 +89,7 @@ class MindedStep:
 
     def _sockets(self) -> Sockets:
         self._signs |= callers.signs_on_stacks()
-        return Sockets(self._sight.held(copies=set()), evidence.has_python_driver(), self._signs)
+        return Sockets(self._view.held(copies=set()), evidence.has_python_driver(), self._signs)
 
     def _converse(self) -> None:
         try:
@@ -123,13 +100,13 @@ class MindedStep:
             if self._end is None:
                 self._stop_unaided()
         self._channel.close()
-        self._minder.wait()
+        self._supervisor.wait()
 
     def _await_answer(self) -> LockdError | None:
         told_sockets = told_end = None
         while True:
             tree.collect_adopted()
-            # In this order, so that the minder knows of every socket that the step has left.
+            # In this order, so that the supervisor process knows of every socket that the step has left.
             end, sockets = self._end, self._sockets()
             if not self._channel.poll():
                 if sockets != told_sockets:
@@ -138,7 +115,7 @@ class MindedStep:
                     self._channel.send(told_end := end)
             if self._channel.poll(_LOOK_SECONDS):
                 match news := self._channel.recv():
-                    case Copy():
+                    case SocketCopy():
                         self._send_copy(news)
                     case str():
                         self._stop(news)
@@ -146,11 +123,11 @@ class MindedStep:
                         answer: LockdError | None = news
                         return answer
 
-    def _send_copy(self, wanted: Copy) -> None:
-        if copy := self._sight.copy(*wanted):
+    def _send_copy(self, wanted: SocketCopy) -> None:
+        if copy := self._view.copy(*wanted):
             with closing(copy):
                 self._channel.send(wanted)
-                reduction.send_handle(self._channel, copy.fileno(), self._minder.pid)
+                reduction.send_handle(self._channel, copy.fileno(), self._supervisor.pid)
 
     def _stop(self, reason: str) -> None:
         self._lost = reason

@@ -15,12 +15,12 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from lockd_client.core.findings import Findings
-from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Result
+from lockd_client.core.holding import LONG_PATIENCE_SECONDS, WorkOutcome
 from lockd_client.errors import LockdError, TooManyErrors, Unavailable
 from lockd_client.link import caller
 from lockd_client.link.transport import Transport
 from lockd_client.supervisor.attached.family import Family
-from lockd_client.supervisor.attached.orders import Bequest, Copy, Sockets, StepEnd, StepOrders
+from lockd_client.supervisor.attached.orders import Handover, SocketCopy, Sockets, StepEnd, StepOrders
 from lockd_client.supervisor.machine import Action, Policy
 from lockd_client.supervisor.processes import host, tree
 from lockd_client.supervisor.sockets.descriptors import adopted
@@ -32,7 +32,7 @@ _AGAIN_SECONDS = 2
 _KILLED = StepEnd("Its process was killed", is_cut_short=True, is_interrupted=True)
 
 
-class StepMinder:
+class StepSupervisor:
     def __init__(self, channel: Connection, orders: StepOrders, inherited: Sockets) -> None:
         self._channel: Connection | None = channel
         self._orders = orders
@@ -101,19 +101,19 @@ class StepMinder:
                 seconds = 0
         except (EOFError, OSError):
             # A dying process closes its files a moment before it stops being our parent.
-            self._channel, self._family.sight.parents_sockets = None, {}
-        if not (self._end or (self._channel and self._family.sight.parent_lives)):
+            self._channel, self._family.view.parents_sockets = None, {}
+        if not (self._end or (self._channel and self._family.view.parent_lives)):
             self._note_end(_KILLED)
 
-    def _hear(self, channel: Connection, news: Sockets | Copy | StepEnd) -> None:
+    def _hear(self, channel: Connection, news: Sockets | SocketCopy | StepEnd) -> None:
         match news:
             case Sockets():
-                self._family.sight.parents_sockets = news.held
+                self._family.view.parents_sockets = news.held
                 self._evidence.with_driver = {os.getppid()} if news.has_driver else set()
                 for kind, place in news.signs:
                     self._holding.note_remote(kind, place)
-            case Copy():
-                self._family.sight.sent_copies[news.inode] = adopted(reduction.recv_handle(channel))
+            case SocketCopy():
+                self._family.view.sent_copies[news.inode] = adopted(reduction.recv_handle(channel))
             case StepEnd():
                 self._note_end(news)
 
@@ -148,7 +148,7 @@ class StepMinder:
             if caller.now() >= settles_at:
                 is_ending, settles_at = self._fail_run_if_alone(failure), caller.now() + _AGAIN_SECONDS
         if is_ending:
-            self._transport.run(holding.end_patiently(Result(failure, is_watched=True)))
+            self._transport.run(holding.end_patiently(WorkOutcome(failure, is_watched=True)))
         else:
             self._end_step(failed=True)
 
@@ -199,25 +199,25 @@ class StepMinder:
                 self._channel.send(message)
 
 
-def see_out(bequest: Bequest) -> None:
-    family = Family(bequest.parent, Evidence(), ask=lambda _: None)
+def take_over_block(handover: Handover) -> None:
+    family = Family(handover.parent, Evidence(), ask=lambda _: None)
     family.offspring.count(
-        from_root=False, orphans=[pid for pid, at in bequest.programs.items() if host.started_at(pid) == at]
+        from_root=False, orphans=[pid for pid, at in handover.programs.items() if host.started_at(pid) == at]
     )
-    family.sight.parents_sockets = {
-        each.inode: each.place for each in bequest.connections if each.place and each.pid == bequest.parent
+    family.view.parents_sockets = {
+        each.inode: each.place for each in handover.connections if each.place and each.pid == handover.parent
     }
-    family.lookout.connections += bequest.connections
-    family.spared = bequest.programs.keys() - bequest.to_stop
-    supervision = Supervision(Policy(after_failure="stop" if bequest.to_stop else "wait"), family)
-    supervision.machine.exited(tree.now(), has_failed=True, is_cut_short=bequest.is_cut_short)
-    family.has_only_given_up = not bequest.findings.is_interrupted
-    transport = Transport.to(bequest.endpoints)
-    holding = transport.take_over("Acquire", bequest.grant, "", supervision.follow())
+    family.lookout.connections += handover.connections
+    family.spared = handover.programs.keys() - handover.to_stop
+    supervision = Supervision(Policy(after_failure="stop" if handover.to_stop else "wait"), family)
+    supervision.machine.exited(tree.now(), has_failed=True, is_cut_short=handover.is_cut_short)
+    family.has_only_given_up = not handover.findings.is_interrupted
+    transport = Transport.to(handover.endpoints)
+    holding = transport.take_over("Acquire", handover.grant, "", supervision.follow())
     holding.follow, holding.are_connections_shared = supervision.follow, True
-    for remote in bequest.findings.remote:
+    for remote in handover.findings.remote:
         holding.note_remote(*remote)
-    transport.run(holding.end_patiently(bequest.result))
+    transport.run(holding.end_patiently(handover.outcome))
 
 
 def main() -> None:
@@ -225,10 +225,10 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     channel = Connection(int(sys.argv[1]))
-    if isinstance(orders := channel.recv(), Bequest):
-        see_out(orders)
+    if isinstance(orders := channel.recv(), Handover):
+        take_over_block(orders)
     else:
-        StepMinder(channel, orders, inherited=channel.recv()).run()
+        StepSupervisor(channel, orders, inherited=channel.recv()).run()
 
 
 if __name__ == "__main__":

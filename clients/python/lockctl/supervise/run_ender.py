@@ -1,4 +1,4 @@
-"""What a command's finish means for its run. The wrapper tells lockd, or failing that the watchdog."""
+"""What a command's exit means for its run. The wrapper tells lockd, or failing that the watchdog."""
 
 import os
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lockctl.output import say
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.after_exit import end_step, failing_code, interruption, say_waiting
+from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.command_log import CommandLog
-from lockctl.supervise.finish import end_step, failing_code, interruption, say_waiting
 from lockd_client.core.effects import Routine
 from lockd_client.core.findings import Findings
-from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, Result, why_held
+from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, WorkOutcome, why_held
 from lockd_client.error_log import Rejects, UnreadableLog
 from lockd_client.errors import LeaseLost, LockdError, TooManyErrors
 from lockd_client.link.transport import Transport
@@ -26,23 +26,25 @@ def _say_if_stale(run: "Run | None") -> None:
         say(why_held(run))
 
 
-class Conclusion:
+class RunEnder:
+    """Works out the run's outcome from the command's exit and its error logs, and tells lockd."""
+
     def __init__(
         self,
         transport: Transport,
         holding: Holding,
         orders: Orders,
-        finish: Finish,
+        command_exit: CommandExit,
         is_launcher: bool,
         stop_reason: str | None,
     ) -> None:
-        self._holding, self._finish, self._stop_reason = holding, finish, stop_reason
+        self._holding, self._command_exit, self._stop_reason = holding, command_exit, stop_reason
         self._transport = transport
         self._log = CommandLog.unpacked(orders.log)
-        self.failing_code = failing_code(finish, orders.ok_exits)
-        self.interruption = interruption(finish, orders.ok_signals)
+        self.failing_code = failing_code(command_exit, orders.ok_exits)
+        self.interruption = interruption(command_exit, orders.ok_signals)
         was_cut_short = bool(stop_reason or self.interruption or self.failing_code > 128)
-        self._work_may_go_on = is_launcher and finish.exit_code is not None and was_cut_short
+        self._work_may_go_on = is_launcher and command_exit.exit_code is not None and was_cut_short
         self._rejects: Rejects | None = None
         self.rejection: TooManyErrors | None = None
         self._is_judged = not self._log.logs.patterns or bool(stop_reason)
@@ -62,7 +64,7 @@ class Conclusion:
         if not self._stop_reason:
             yield from self._report_log(patience)
         try:
-            run = yield from self._holding.end(self._result(), patience, say_waiting)
+            run = yield from self._holding.end(self._outcome(), patience, say_waiting)
         except TooManyErrors as error:
             self.rejection = error
         except LeaseLost as error:
@@ -74,7 +76,7 @@ class Conclusion:
     def save(self) -> None:
         """Keep it for later, unless the log has yet to be judged or lockd has the outcome."""
         if self._is_judged and not self._holding.is_settling:
-            self._holding.save(self._result())
+            self._holding.save(self._outcome())
 
     def _report_log(self, patience: float) -> Routine[None]:
         try:
@@ -95,11 +97,11 @@ class Conclusion:
         }
         # Ending the run finds out how it was lost.
         with suppress(LeaseLost):
-            if excess := (yield from self._holding.report(counts, self._result(), patience)):
+            if excess := (yield from self._holding.report(counts, self._outcome(), patience)):
                 self.rejection = TooManyErrors(excess)
 
-    def _result(self) -> Result:
-        exit_code = None if self._stop_reason else self._finish.exit_code
+    def _outcome(self) -> WorkOutcome:
+        exit_code = None if self._stop_reason else self._command_exit.exit_code
         reasons = (
             self._stop_reason,
             exit_code and self.failing_code and f"Exit code {exit_code}",
@@ -107,19 +109,19 @@ class Conclusion:
             self.rejection,
         )
         failure = "; ".join(str(reason) for reason in reasons if reason) or None
-        return Result(
+        return WorkOutcome(
             failure,
-            self._finish.ended_at,
+            self._command_exit.ended_at,
             exit_code,
             self._rejects.errors if self._rejects else None,
             self._work_may_go_on,
-            self._finish.is_watched,
+            self._command_exit.is_watched,
             self._rejects.marks if self._rejects else "",
         )
 
 
 def end_for_wrapper(
-    orders: Orders, finish: Finish, follow: Callable[[], Findings], stop_reason: str | None
+    orders: Orders, command_exit: CommandExit, follow: Callable[[], Findings], stop_reason: str | None
 ) -> None:
     """In the watchdog. Neither a scheduler's KILL nor a long outage may leave the name to an admin."""
     let_go_of_streams()
@@ -132,10 +134,10 @@ def end_for_wrapper(
         if orders.step:
             # Its run would wait for us.
             patience = 0 if orders.is_inside_run else LONG_PATIENCE_SECONDS
-            end_step(transport, holding, orders, finish, patience)
+            end_step(transport, holding, orders, command_exit, patience)
         else:
             is_launcher = holding.run.on_expiry == "hold"
-            Conclusion(transport, holding, orders, finish, is_launcher, stop_reason).tell_lockd(
+            RunEnder(transport, holding, orders, command_exit, is_launcher, stop_reason).tell_lockd(
                 LONG_PATIENCE_SECONDS
             )
 

@@ -1,4 +1,4 @@
-"""A step with a minder, as an Airflow task has, that succeeds while its statement runs."""
+"""A step with a supervisor process, as an Airflow task has, that succeeds while its statement runs."""
 
 import subprocess
 
@@ -12,13 +12,13 @@ from tests.promise.trial import several_looks
 TASK = """
 import psycopg, sys
 from lockd_client import Client
-from lockd_client.supervisor.attached.minded import MindedStep
+from lockd_client.supervisor.attached.supervised_step import SupervisedStep
 from lockd_client.supervisor.attached.orders import StepEnd, StepOrders
 
 name, url, statement = sys.argv[1:]
 run = Client().acquire(name, guid="g", ttl=4, on_expiry="hold")
 credentials = {"name": run.name, "guid": run.guid, "token": run.token}
-step = MindedStep(StepOrders(Client().transport.endpoints, credentials, "load", True, []))
+step = SupervisedStep(StepOrders(Client().transport.endpoints, credentials, "load", True, []))
 connection = psycopg.connect(url, autocommit=True)
 connection.pgconn.send_query(statement.encode())
 input()

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from lockd_client.blocks import interruptions
 from lockd_client.blocks.aftermath import PARTING_SECONDS, Aftermath, await_endings
-from lockd_client.blocks.fence import Warehouse
+from lockd_client.blocks.fence import FencedConnection
 from lockd_client.blocks.work import RunHandle
 from lockd_client.core.effects import Routine
-from lockd_client.core.holding import Holding, Result
+from lockd_client.core.holding import Holding, WorkOutcome
 from lockd_client.core.inputs import Duration, as_text, names, require_known, to_seconds
 from lockd_client.core.request import Request, Terms
 from lockd_client.errors import EndingUnconfirmed, InvalidInput, LeaseLost, LockdError, Unavailable
@@ -28,7 +28,7 @@ from lockd_shared.names import app_name
 
 if TYPE_CHECKING:
     from lockd_client.supervisor.attached.block import BlockWork
-    from lockd_client.supervisor.attached.owners import Scope
+    from lockd_client.supervisor.attached.owners import BlockScope
 
 log = logging.getLogger("lockd_client")
 
@@ -36,7 +36,7 @@ _OWN = ("guid", "observe", "end_timeout", "ok_signals", "leftovers", "ignore_por
 _LEFTOVERS = ("wait", "stop", "leave")
 
 # Those that have been entered and not left.
-entered: set["Held"] = set()
+entered: set["BaseLease"] = set()
 
 
 class Options(Terms, total=False):
@@ -54,7 +54,9 @@ class Options(Terms, total=False):
     ignore_ports: Collection[int]
 
 
-class Held(RunHandle):
+class BaseLease(RunHandle):
+    """What `Lease` and `AsyncLease` share. Its `Holding` does the talking to lockd."""
+
     # That of an async block.
     _task: "asyncio.Task[Any] | None" = None
     # Leaving the block returns only when its work has ended.
@@ -76,9 +78,9 @@ class Held(RunHandle):
         self._given_failure: str | None = None
         self._request: Request | None = None
         self._granted: Holding | None = None
-        self._listener = interruptions.Listener()
+        self._listener = interruptions.SignalListener()
         self._work: BlockWork | None = None
-        self._result: Result | None = None
+        self._outcome: WorkOutcome | None = None
         self._aftermath: Aftermath | None = None
         self._asked_at = 0.0
 
@@ -115,7 +117,7 @@ class Held(RunHandle):
 
     @property
     def is_open(self) -> bool:
-        return self._result is None
+        return self._outcome is None
 
     @property
     def endpoints(self) -> list[Endpoint]:
@@ -124,7 +126,7 @@ class Held(RunHandle):
     def check(self) -> None:
         """Raise LeaseLost if the work must stop. It is cheap, so use it before every write."""
         holding = self._holding
-        if self._result:
+        if self._outcome:
             raise LeaseLost(f"the block that held {self.name} has ended")
         if (
             os.getpid() != self._pid
@@ -140,7 +142,7 @@ class Held(RunHandle):
 
     def fail(self, reason: str) -> None:
         """Have the run end as Failed when the block is left, with no exception."""
-        if self._result:
+        if self._outcome:
             raise LeaseLost(f"the block that held {self.name} has ended")
         self._given_failure = as_text(reason).strip() or "Its block said so"
 
@@ -150,14 +152,14 @@ class Held(RunHandle):
         If one has, this rolls the transaction back and raises LeaseLost. It never commits. It takes a
         DB-API or SQLAlchemy connection, and needs the table that FENCE_DDL creates.
         """
-        warehouse = Warehouse(connection)
+        fenced = FencedConnection(connection)
         try:
-            warehouse.fence(self.run.fence_keys, self.run.fence_checks, self.token)
+            fenced.fence(self.run.fence_keys, self.run.fence_checks, self.token)
             # Afterwards, since the row locks can take a long wait.
             self.check()
         except LeaseLost as error:
             self._holding.lost = self._holding.lost or str(error)
-            warehouse.roll_back()
+            fenced.roll_back()
             raise
 
     def failure(self, error: BaseException | None) -> str | None:
@@ -205,7 +207,7 @@ class Held(RunHandle):
             interruptions.listen(self._listener)
             grant = yield from self._request.obtain()
         except BaseException:
-            self._result = Result("It never started")
+            self._outcome = WorkOutcome("It never started")
             interruptions.stop_listening(self._listener, await_endings)
             raise
         try:
@@ -221,7 +223,7 @@ class Held(RunHandle):
             self._abandon(self.failure(error))
             raise
 
-    def _watched_work(self, work: "type[BlockWork]", scope: "type[Scope]") -> "BlockWork":
+    def _watched_work(self, work: "type[BlockWork]", scope: "type[BlockScope]") -> "BlockWork":
         self._holding.are_connections_shared = True
         return work(
             self._holding,
@@ -233,23 +235,23 @@ class Held(RunHandle):
 
     def _leaving(self, error: BaseException | None) -> Routine[None]:
         # A forked child that unwinds through the block must not end its parent's run.
-        if self._granted is None or os.getpid() != self._pid or self._result:
+        if self._granted is None or os.getpid() != self._pid or self._outcome:
             return
         is_told = False
         try:
             failure = self.failure(error)
-            self._result = Result(
+            self._outcome = WorkOutcome(
                 self._holding.lost or failure or self._given_failure,
                 None if self._holding.is_past_deadline else caller.now(),
                 work_may_go_on=self._work_may_go_on(),
             )
             if failure and super().failure(error) is None:
                 log.warning("run %s of %s has failed: %s. See ok_signals", self.run.id, self.name, failure)
-            trouble = yield from self._end(self._result, error)
+            trouble = yield from self._end(self._outcome, error)
             is_told = not isinstance(trouble, Unavailable)
         finally:
             if not is_told:
-                self._end_aside(Result("Interrupted as it ended"), error)
+                self._end_aside(WorkOutcome("Interrupted as it ended"), error)
             interruptions.stop_listening(self._listener, await_endings)
         if trouble := self._as_told_to_caller(trouble):
             if super().failure(error) is None:
@@ -257,13 +259,13 @@ class Held(RunHandle):
             if not isinstance(error, LeaseLost):
                 log.warning("while ending run %s of %s: %s", self.run.id, self.name, trouble)
 
-    def _end(self, result: Result, error: BaseException | None) -> Routine[LockdError | None]:
+    def _end(self, outcome: WorkOutcome, error: BaseException | None) -> Routine[LockdError | None]:
         patience = self._end_timeout
         if patience is None:
             patience = max(self.transport.link.retry_seconds, min(self._holding.run.ttl_seconds, 600))
-        if isinstance(error, SystemExit) and result.failure:
+        if isinstance(error, SystemExit) and outcome.failure:
             patience = min(patience, PARTING_SECONDS)
-        aftermath = self._aftermath_of(result)
+        aftermath = self._aftermath_of(outcome)
         yield from self._look(aftermath, error)
         try:
             yield from aftermath.tell(patience, self._waits_for_work and not self._listener.fatal)
@@ -271,13 +273,13 @@ class Held(RunHandle):
             return trouble
         return None
 
-    def _aftermath_of(self, result: Result) -> Aftermath:
-        self._aftermath = self._aftermath or Aftermath(self.transport, self._holding, self._work, result)
+    def _aftermath_of(self, outcome: WorkOutcome) -> Aftermath:
+        self._aftermath = self._aftermath or Aftermath(self.transport, self._holding, self._work, outcome)
         entered.discard(self)
         return self._aftermath
 
     def _look(self, aftermath: Aftermath, error: BaseException | None) -> Routine[None]:
-        is_interrupted = bool(aftermath.result.failure and (self._listener.heard or self._holding.lost))
+        is_interrupted = bool(aftermath.outcome.failure and (self._listener.heard or self._holding.lost))
         leftovers = self._options.get("leftovers", "wait")
         # With green threads, another request's program would pass for the block's own.
         if leftovers == "stop" and threads.are_green():
@@ -285,9 +287,9 @@ class Held(RunHandle):
         return aftermath.look(error, is_interrupted, leftovers, partial(enclosing.is_inside, self))
 
     def _as_told_to_caller(self, trouble: LockdError | None) -> LockdError | None:
-        assert self._result
+        assert self._outcome
         lost = self._holding.lost
-        if isinstance(trouble, Unavailable) and not lost and self._result.ended_at:
+        if isinstance(trouble, Unavailable) and not lost and self._outcome.ended_at:
             return EndingUnconfirmed(
                 f"the block that held {self.name} has ended, "
                 f"but lockd has not confirmed the end of run {self._holding.run.id}: {trouble}"
@@ -298,19 +300,21 @@ class Held(RunHandle):
 
     def _abandon(self, failure: str | None = None, wait_seconds: float = 0) -> None:
         """This takes no lock, so a signal handler or the garbage collector may call it."""
-        if self._result or self._request is None or os.getpid() != self._pid:
+        if self._outcome or self._request is None or os.getpid() != self._pid:
             return
-        result = Result(failure or "Interrupted as it began or ended")
+        outcome = WorkOutcome(failure or "Interrupted as it began or ended")
         if self._granted:
-            self._end_aside(result, None, wait_seconds)
+            self._end_aside(outcome, None, wait_seconds)
         else:
-            self._result = result
+            self._outcome = outcome
             self.transport.detach(self._request.withdraw_patiently())
         interruptions.stop_listening(self._listener, await_endings)
 
-    def _end_aside(self, unless_known: Result, error: BaseException | None, wait_seconds: float = 0) -> None:
-        self._result = self._result or unless_known
-        aftermath = self._aftermath_of(self._result)
+    def _end_aside(
+        self, unless_known: WorkOutcome, error: BaseException | None, wait_seconds: float = 0
+    ) -> None:
+        self._outcome = self._outcome or unless_known
+        aftermath = self._aftermath_of(self._outcome)
 
         def keep_trying() -> Routine[None]:
             yield from self._look(aftermath, error)
@@ -320,16 +324,16 @@ class Held(RunHandle):
 
 
 @cache
-def _watching() -> "tuple[type[BlockWork], type[Scope]]":
+def _watching() -> "tuple[type[BlockWork], type[BlockScope]]":
     """Imported on first use: most of lockctl's verbs take no block, and only Linux has what it needs."""
     from lockd_client.supervisor.attached.block import BlockWork
-    from lockd_client.supervisor.attached.owners import Scope
+    from lockd_client.supervisor.attached.owners import BlockScope
 
-    return BlockWork, Scope
+    return BlockWork, BlockScope
 
 
-def open_blocks() -> list[Held]:
-    return [block for block in enclosing.blocks() if isinstance(block, Held)]
+def open_blocks() -> list[BaseLease]:
+    return [block for block in enclosing.blocks() if isinstance(block, BaseLease)]
 
 
 @atexit.register

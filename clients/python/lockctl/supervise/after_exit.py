@@ -1,0 +1,46 @@
+"""What a command's exit means for its exit code, and for its step."""
+
+import signal
+from collections.abc import Collection
+
+from lockctl.output import say
+from lockctl.supervise.channel import CommandExit, Orders
+from lockd_client.core.findings import OPEN, Findings
+from lockd_client.core.holding import Holding
+from lockd_client.link.driver import Driver
+from lockd_client.supervisor import ENDING_SIGNALS
+from lockd_shared import exits
+
+
+def interruption(command_exit: CommandExit, ok_signals: Collection[int]) -> signal.Signals | None:
+    """A job that was asked to end has not done its work, whatever its handler exits with."""
+    numbers = (each for each in command_exit.signals if each in ENDING_SIGNALS and each not in ok_signals)
+    return next(map(signal.Signals, numbers), None)
+
+
+def failing_code(command_exit: CommandExit, ok_exits: Collection[int]) -> int:
+    """Return the command's exit code, or 0 if that means success."""
+    return 0 if command_exit.exit_code in ok_exits else command_exit.exit_code or 0
+
+
+def step_exit_code(command_exit: CommandExit, orders: Orders) -> int:
+    if command_exit.was_stopped or command_exit.exit_code is None:
+        return exits.LOST
+    interrupted = interruption(command_exit, orders.ok_signals)
+    return failing_code(command_exit, orders.ok_exits) or (128 + interrupted if interrupted else 0)
+
+
+def end_step(
+    driver: Driver, holding: Holding, orders: Orders, command_exit: CommandExit, patience: float
+) -> None:
+    how = {
+        "step": orders.step,
+        "failed": bool(step_exit_code(command_exit, orders)),
+        "exit_code": command_exit.exit_code,
+    }
+    driver.run(holding.end_step(how, patience, say_waiting))
+
+
+def say_waiting(findings: Findings) -> None:
+    servers = findings.servers(OPEN)
+    say(f"the command has ended, but a statement may still be running; waiting for {servers} to hang up")
