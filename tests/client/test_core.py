@@ -255,3 +255,12 @@ def test_an_ending_that_another_version_kept_is_delivered(world):
     world.kept["Complete"] = {"name": "a", "token": 70, "newer_field": True}
     world.drive(world.request().obtain(), {}, GRANTED)
     assert world.sent[0].fields == {"name": "a", "token": 70, "explain": True}
+
+
+@pytest.mark.parametrize("terms", [{"once": "day"}, {"once_per": "day"}])
+def test_a_request_with_a_once_key_looks_for_kept_endings_however_recently_there_were_none(world, terms):
+    world.was_empty_just_now = lambda: True
+    world.waiting = lambda: [("kept", "Complete", {"name": "a", "guid": "earlier"})]
+    world.kept["kept"] = None
+    world.drive(world.request(**terms).obtain(), {}, GRANTED)
+    assert world.methods() == ["Complete", "Acquire"]

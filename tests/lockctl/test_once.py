@@ -52,6 +52,13 @@ def test_once_per_day_and_a_wait_for_today(either, client, name, zone):
         pass
 
 
+def test_an_empty_once_key_is_refused(either, client, name):
+    refused = either("run", name, "--once", "", "--", "echo", "ran", exits=2)
+    assert refused.stdout == "" and "once key" in refused.stderr
+    with pytest.raises(InvalidInput, match="once key"), client.lease(name, once=""):
+        pass
+
+
 def test_a_job_with_no_keys_can_be_waited_for(either, name, zone):
     today = ("--succeeded-this", "day", "--timezone", zone)
     waiting = either.start("wait", name, *today)

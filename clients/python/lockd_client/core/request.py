@@ -76,9 +76,6 @@ class Request:
         """A term, or any of `more`, goes to the field of its name in AcquireRequest."""
         require_known(terms, Terms.__optional_keys__)
         once = terms.get("once")
-        if once is None and terms.get("once_per") is not None:
-            # An older lockd refuses this. It would ignore the period, and let the work be done twice.
-            once = ""
         fields = {
             **{term: value for term, value in terms.items() if term not in _CONVERTED},
             "request_id": link.caller.new_id(),
@@ -142,8 +139,9 @@ class Request:
         return self.withdraw(_PATIENT_CANCEL_SECONDS)
 
     def _deliver_earlier_endings(self) -> Routine[None]:
-        # An earlier run here may have done this very work.
-        if self.fields["once"] is not None or not self._link.outbox.was_empty_just_now():
+        # An earlier run on this host may have spent the once key, so a request with one always looks.
+        has_once_key = self.fields["once"] is not None or self.fields.get("once_per") is not None
+        if has_once_key or not self._link.outbox.was_empty_just_now():
             yield from deliver(self._link)
 
     def _ask(self, polling: dict[str, float]) -> Routine[Reply | None]:
