@@ -424,8 +424,9 @@ def test_a_daemon_thread_that_is_still_at_work_keeps_its_lease(python, client, n
 @pytest.mark.parametrize("patched", ["before", "after"])
 def test_green_threads_neither_starve_a_heartbeat_nor_see_our_loop(python, client, name, patched):
     patch = "import gevent.monkey; gevent.monkey.patch_all()\n"
+    before, after = (patch, "") if patched == "before" else ("", patch)
     script = f"""
-        {patch * (patched == "after")}
+        {after}
         import asyncio, gevent
         def load(number):
             with client.lease(f"{{name}}/{{number}}"): gevent.sleep(0.1)
@@ -436,7 +437,7 @@ def test_green_threads_neither_starve_a_heartbeat_nor_see_our_loop(python, clien
             while time.monotonic() < ends: gevent.monkey.get_original("time", "sleep")(0.1)
             lease.check()
     """
-    finish(python(script, before=patch * (patched == "before")))
+    finish(python(script, before=before))
     assert last_run(client, name).status == "C"
 
 

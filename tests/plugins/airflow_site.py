@@ -71,7 +71,7 @@ class Airflow:
 
     def start_part(self, part):
         # The log servers would listen beyond loopback.
-        options = ["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))
+        options = ["--skip-serve-logs"] if part in ("scheduler", "triggerer") else []
         with (self.folder / f"{part}.log").open("a") as log:
             self.parts[part] = self.shell.start(
                 "airflow", part, *options, stdout=log, stderr=subprocess.STDOUT

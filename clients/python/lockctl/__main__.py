@@ -37,7 +37,8 @@ def _set_aside_the_jobs_settings() -> None:
     if typed := os.environ.get("PYTHONPATH"):
         # Last, but not gone: lockctl itself may be installed there. pathlib is not safe to import yet.
         theirs = {os.path.abspath(folder) for folder in typed.split(os.pathsep)}  # noqa: PTH100
-        sys.path.sort(key=theirs.__contains__)
+        ours = [folder for folder in sys.path if folder not in theirs]
+        sys.path[:] = ours + [folder for folder in sys.path if folder in theirs]
     if sys.warnoptions:
         import warnings
 

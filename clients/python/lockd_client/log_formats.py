@@ -48,7 +48,10 @@ def _filled_lines(pieces: Iterable[bytes]) -> int:
     count, in_line = 0, False
     for piece in filter(None, pieces):
         lines = piece.split(b"\n")
-        count += len(lines) - lines.count(b"") - (in_line and bool(lines[0]))
+        count += len(lines) - lines.count(b"")
+        if in_line and lines[0]:
+            # That line began in the piece before, and was counted there.
+            count -= 1
         in_line = bool(lines[-1])
     return count
 
@@ -121,7 +124,8 @@ def _sqlldr(pieces: Iterable[bytes]) -> Count:
         unfinished += lines.count(b"SQL*Loader: Release")
         for kind, total in _SQLLDR_TOTAL.findall(b"\n" + lines):
             totals[kind] += int(total)
-            unfinished -= kind == b"rejected"
+            if kind == b"rejected":
+                unfinished -= 1
     rejected = totals[b"rejected"]
     # Its exit code does not tell either of these from a good load.
     if has_stopped:

@@ -51,7 +51,8 @@ def _settings(entries: Sequence[CronEntry], zone: str | None, say: Callable[[str
         except ValueError as reason:
             say(f"lockd will not notice if line {entry.number} misses a start: {reason}")
         else:
-            lines += [] if line in lines else [line]
+            if line not in lines:
+                lines.append(line)
     if not lines:
         return {}
     # Nothing is known yet of how long the job takes, so this is generous.

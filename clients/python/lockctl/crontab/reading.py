@@ -85,9 +85,13 @@ def has_users(path: Path, lines: Sequence[str]) -> bool:
     path = path.absolute()
     if path == Path("/etc/crontab") or (path.parent.name == "cron.d" and path.is_file()):
         return True
-    signs = {_starts_with_user(entry) for entry in entries(lines, is_system=False)}
-    if not signs or len(signs - {None}) == 1:
-        return True in signs
+    answers = {_starts_with_user(entry) for entry in entries(lines, is_system=False)}
+    if not answers:
+        return False
+    # The lines that are clear must agree.
+    clear = [answer for answer in answers if answer is not None]
+    if len(clear) == 1:
+        return clear[0]
     raise InvalidInput(
         "cannot tell whether the word after each schedule is a user or a program. "
         "Give --system if it is a user, as in /etc/cron.d, and --no-system if not"
@@ -95,6 +99,7 @@ def has_users(path: Path, lines: Sequence[str]) -> bool:
 
 
 def _starts_with_user(entry: CronEntry) -> bool | None:
+    """Return None if the first word names both an account and a program, or neither."""
     parts = _OF_SYSTEM.fullmatch(entry.command + entry.input)
     if not parts or parts["user"] in _SHELL_WORDS:
         return False

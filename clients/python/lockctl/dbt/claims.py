@@ -34,12 +34,11 @@ def named(touched: dict[str, list[list[str]]], template: str) -> Claims:
 
 def work_out(program: DbtCommand, selection: Selection, folder: Path, template: str) -> Claims:
     """Ask dbt itself, which leaves its answer in `folder` for the plug-in to hold the build to."""
+    stores_failures = selection.stores_failures or _stores_failures_by_variable()
     variables = {
         **program.variables,
         "LOCKCTL_DBT_LISTED_KINDS": selection.kinds,
-        "LOCKCTL_DBT_STORES_FAILURES": "1"
-        if selection.stores_failures or _stores_failures_by_variable()
-        else "",
+        "LOCKCTL_DBT_STORES_FAILURES": "1" if stores_failures else "",
         # The run may yet be refused, and must then leave the holder's artifacts alone.
         "DBT_WRITE_JSON": "false",
     }

@@ -14,8 +14,10 @@ from lockd_shared import exits
 
 def interruption(command_exit: CommandExit, ok_signals: Collection[int]) -> signal.Signals | None:
     """A job that was asked to end has not done its work, whatever its handler exits with."""
-    numbers = (each for each in command_exit.signals if each in ENDING_SIGNALS and each not in ok_signals)
-    return next(map(signal.Signals, numbers), None)
+    for number in command_exit.signals:
+        if number in ENDING_SIGNALS and number not in ok_signals:
+            return signal.Signals(number)
+    return None
 
 
 def failing_code(command_exit: CommandExit, ok_exits: Collection[int]) -> int:

@@ -54,8 +54,11 @@ class RunEnder:
 
     @property
     def exit_code(self) -> int:
-        interrupted = self.interruption and 128 + self.interruption
-        return self.failing_code or interrupted or (exits.REJECTED if self.rejection else 0)
+        if self.failing_code:
+            return self.failing_code
+        if self.interruption:
+            return 128 + self.interruption
+        return exits.REJECTED if self.rejection else 0
 
     def tell_lockd(self, patience: float) -> None:
         self._transport.run(self.telling(patience))
@@ -102,21 +105,23 @@ class RunEnder:
 
     def _outcome(self) -> WorkOutcome:
         exit_code = None if self._stop_reason else self._command_exit.exit_code
-        reasons = (
-            self._stop_reason,
-            exit_code and self.failing_code and f"Exit code {exit_code}",
-            self.interruption and f"Interrupted by {self.interruption.name}",
-            self.rejection,
-        )
-        failure = "; ".join(str(reason) for reason in reasons if reason) or None
+        reasons = []
+        if self._stop_reason:
+            reasons.append(self._stop_reason)
+        elif self.failing_code:
+            reasons.append(f"Exit code {exit_code}")
+        if self.interruption:
+            reasons.append(f"Interrupted by {self.interruption.name}")
+        if self.rejection:
+            reasons.append(str(self.rejection))
         return WorkOutcome(
-            failure,
-            self._command_exit.ended_at,
-            exit_code,
-            self._rejects.errors if self._rejects else None,
-            self._work_may_go_on,
-            self._command_exit.is_watched,
-            self._rejects.marks if self._rejects else "",
+            failure="; ".join(reasons) or None,
+            ended_at=self._command_exit.ended_at,
+            exit_code=exit_code,
+            errors=self._rejects.errors if self._rejects else None,
+            work_may_go_on=self._work_may_go_on,
+            is_watched=self._command_exit.is_watched,
+            counted_logs=self._rejects.marks if self._rejects else "",
         )
 
 

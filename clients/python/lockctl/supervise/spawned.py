@@ -75,10 +75,9 @@ class SpawnedWork:
         if self._watch or (now() >= self.looks_at and self.is_at_work()):
             self._connections.watch(is_cut_short, is_hurried)
         if not (self._has_every_module or self._has_ended) and now() - self._started_at >= _UNPACK_SECONDS:
-            # Now that there is time, and in case the package is upgraded while the job runs.
-            self._has_every_module = bool(
-                importlib.import_module("lockd_client.supervisor.processes.suspension")
-            )
+            # Load it before it is needed, since the package may be upgraded while a long job runs.
+            importlib.import_module("lockd_client.supervisor.processes.suspension")
+            self._has_every_module = True
 
     def secure(self) -> None:
         self._connections.secure()

@@ -97,8 +97,8 @@ class Watchdog:
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
         if self._socket in ready:
-            for kind, *arguments in self._inbox.read():
-                getattr(self, f"_on_{kind}")(*arguments)
+            for message in self._inbox.read():
+                self._on_message(message)
         if exited := {pid for pid, descriptor in self._exits.items() if descriptor in ready}:
             # Its server must see the connection close as soon as it would have without our copy.
             self._await_exits_of(self._exits.keys() - exited)
@@ -112,6 +112,23 @@ class Watchdog:
             with suppress(OSError):
                 self._exits[pid] = tree.open_process(pid)
                 self._poll.register(self._exits[pid], select.POLLIN)
+
+    def _on_message(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case ("start", command, environment, orders):
+                self._on_start(command, environment, orders)
+            case ("deadline", deadline):
+                self._on_deadline(deadline)
+            case ("signal", number, group_has_it, from_keyboard):
+                self._on_signal(number, group_has_it, from_keyboard)
+            case ("group_signals", numbers):
+                self._on_group_signals(numbers)
+            case ("lost", has_passed_on):
+                self._on_lost(has_passed_on)
+            case ("gone",):
+                self._on_gone()
+            case ("dismissed",):
+                sys.exit()
 
     def _on_start(
         self, command: list[bytes], environment: dict[bytes, bytes], orders: tuple[Any, ...]
@@ -169,9 +186,6 @@ class Watchdog:
         self._wrapper_gone = True
         self._poll.unregister(self._socket)
         self._on_lost(has_passed_on=False)
-
-    def _on_dismissed(self) -> None:
-        sys.exit()
 
     def _hear(self, number: int) -> None:
         self._heard.append(int(number))

@@ -93,4 +93,4 @@ def feeds(forget: str | None, as_json: bool) -> None:
 
 
 def _listed(runs: Sequence[Run | Rival]) -> str:
-    return ", ".join(f"run {run.id} of {run.name}{' (stale)' * run.stale}" for run in runs)
+    return ", ".join(f"run {run.id} of {run.name}{' (stale)' if run.stale else ''}" for run in runs)

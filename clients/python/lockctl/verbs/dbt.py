@@ -62,8 +62,13 @@ def dbt(
                 if not is_observed:
                     raise
                 say(f"warning: the observed job {name} claims no tables: {trouble.__cause__ or trouble}")
-        # The plug-in may then neither stop a model nor tag a statement.
-        duties = "" if is_observed else "tag guard" if lock_models else "tag"
+        if is_observed:
+            # The plug-in may neither stop a model nor tag a statement.
+            duties = ""
+        elif lock_models:
+            duties = "tag guard"
+        else:
+            duties = "tag"
         reporter = Reporter(folder, {**users_dbt.variables, "LOCKCTL_DBT_DUTIES": duties})
         run_under_lease(name, command=[*users_dbt.command, *command], companion=reporter, **given)
 

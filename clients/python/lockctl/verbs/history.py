@@ -111,10 +111,14 @@ def archive(older_than: float, to: Path) -> None:
 def _print_as_they_come(found: Iterator[Run], limit: int) -> None:
     """Print `{"runs": [...], "more": false}`, without ever holding all the runs."""
     shown = islice(found, limit)
-    batches = iter(lambda: list(islice(shown, _RUNS_PRINTED_AT_A_TIME)), [])
-    click.echo('{"runs": [' + to_json(next(batches, []))[1:-1], nl=False)
-    for batch in batches:
-        click.echo(", " + to_json(batch)[1:-1], nl=False)
+
+    def next_batch() -> str:
+        """Return the next runs as a JSON list without its brackets, which is empty after the last."""
+        return to_json(list(islice(shown, _RUNS_PRINTED_AT_A_TIME)))[1:-1]
+
+    click.echo('{"runs": [' + next_batch(), nl=False)
+    while batch := next_batch():
+        click.echo(", " + batch, nl=False)
     click.echo(f'], "more": {to_json(next(found, None) is not None)}}}')
 
 

@@ -65,7 +65,11 @@ def show(name: str, as_json: bool) -> None:
     Example:
       lockctl job show dw/partitions
     """
-    (print_json if as_json else _print)(Client().job(name))
+    found = Client().job(name)
+    if as_json:
+        print_json(found)
+    else:
+        _print(found)
 
 
 @job.command("list")
@@ -134,15 +138,16 @@ def delete(name: str) -> None:
 
 
 def _expected(job: Job) -> str:
-    scheduled = (
-        job.schedule and f"{job.schedule} {job.timezone or 'UTC'}, within {length(job.within_seconds)}"
-    )
-    every = job.expect_every_seconds and f"every {length(job.expect_every_seconds)}"
-    return "; ".join(text for text in (scheduled, every) if text)
+    parts = []
+    if job.schedule:
+        parts.append(f"{job.schedule} {job.timezone or 'UTC'}, within {length(job.within_seconds)}")
+    if job.expect_every_seconds:
+        parts.append(f"every {length(job.expect_every_seconds)}")
+    return "; ".join(parts)
 
 
 def _last_success(job: Job) -> str:
-    return f"{local_time(job.last_success_at) or 'none'}{' (MISSED)' * job.missed}"
+    return f"{local_time(job.last_success_at) or 'none'}{' (MISSED)' if job.missed else ''}"
 
 
 def _print(job: Job) -> None:

@@ -66,9 +66,9 @@ def _period_of(dag: Any) -> tuple[str | None, tzinfo]:
     timetable = getattr(dag.timetable, "timetable", dag.timetable)
     if hasattr(timetable, "expression"):
         zone = timetable.timezone
-        return _period_of_cron(timetable.expression), pendulum.timezone(zone) if isinstance(
-            zone, str
-        ) else zone
+        if isinstance(zone, str):
+            zone = pendulum.timezone(zone)
+        return _period_of_cron(timetable.expression), zone
     if not hasattr(timetable, "delta"):
         return None, dag.timezone
     period = _period_of_delta(timetable.delta)

@@ -41,7 +41,8 @@ class LockdSensor(BaseSensorOperator):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        if (succeeded is not False) + (succeeded_this is not None) + (succeeded_since is not None) > 1:
+        are_given = [succeeded is not False, succeeded_this is not None, succeeded_since is not None]
+        if are_given.count(True) > 1:
             raise InvalidInput("give only one of succeeded, succeeded_this and succeeded_since")
         if succeeded_this not in (None, *FORMATS):
             raise InvalidInput(f"succeeded_this must be one of {', '.join(FORMATS)}")

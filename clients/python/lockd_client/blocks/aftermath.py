@@ -151,7 +151,9 @@ def await_endings() -> None:
     """The process is about to end, and the threads that deliver endings with it."""
     gives_up_at = caller.now() + PARTING_SECONDS
     while caller.now() < gives_up_at:
-        if sum(not each.part(is_last_chance=False) for each in list(undelivered)) == 0:
+        # A list, so that each one is asked even when an earlier one is not ready.
+        are_safe = [each.part(is_last_chance=False) for each in list(undelivered)]
+        if all(are_safe):
             return
         time.sleep(0.01)
     for aftermath in list(undelivered):
@@ -159,7 +161,7 @@ def await_endings() -> None:
 
 
 def _register_with_multiprocessing() -> bool:
-    """Its workers exit without calling what `atexit` has."""
+    """Its workers exit without running `atexit`. The result is not None, so `PerProcess` calls this once."""
     if util := sys.modules.get("multiprocessing.util"):
         util.Finalize(None, await_endings, exitpriority=0)
     return True

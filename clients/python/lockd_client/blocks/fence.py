@@ -89,7 +89,8 @@ class FencedConnection:
         return found
 
     def _read(self, key: str, locking: bool = False) -> int | None:
-        row = self._execute(_READ + _LATEST.get(self._driver, "") * locking, key)
+        statement = _READ + _LATEST.get(self._driver, "") if locking else _READ
+        row = self._execute(statement, key)
         return None if row is None else int(_first(row))
 
     def _execute(self, template: str, *values: object) -> Any:

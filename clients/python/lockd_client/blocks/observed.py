@@ -71,11 +71,13 @@ def is_observed(options: Options) -> bool:
 
 
 def new_lease(transport: Transport, name: str, options: Options) -> Lease:
-    return (ObservedLease if is_observed(options) else Lease)(transport, name, options)
+    kind = ObservedLease if is_observed(options) else Lease
+    return kind(transport, name, options)
 
 
 def new_async_lease(transport: Transport, name: str, options: Options) -> AsyncLease:
-    return (AsyncObservedLease if is_observed(options) else AsyncLease)(transport, name, options)
+    kind = AsyncObservedLease if is_observed(options) else AsyncLease
+    return kind(transport, name, options)
 
 
 def worked_out(

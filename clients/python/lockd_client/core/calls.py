@@ -392,8 +392,10 @@ def _follow(
 ) -> Routine[None]:
     reached = False
     while True:
+        # Until lockd has answered, ask for a prompt reply, so that an outage shows at once.
+        poll_seconds = POLL_SECONDS if reached else 0
         try:
-            reply = yield from link.ask("Watch", **scope, after=cursor, poll_seconds=POLL_SECONDS * reached)
+            reply = yield from link.ask("Watch", **scope, after=cursor, poll_seconds=poll_seconds)
         except Unavailable as outage:
             if on_outage:
                 on_outage(outage)

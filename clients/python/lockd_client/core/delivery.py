@@ -29,8 +29,9 @@ def deliver(link: Link) -> Routine[list[str]]:
             except InvalidInput as error:
                 log.warning("cannot deliver the ending in %s: %s", key, error)
                 continue
-            is_known = reply.verdict != "unknown"
-            yield OnDisk(partial(link.outbox.discard if is_known else link.outbox.set_aside, key))
-            if is_known:
+            if reply.verdict == "unknown":
+                yield OnDisk(partial(link.outbox.set_aside, key))
+            else:
+                yield OnDisk(partial(link.outbox.discard, key))
                 messages.append(reply.message)
     return messages

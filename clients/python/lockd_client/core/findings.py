@@ -62,8 +62,9 @@ class Findings(NamedTuple):
 
     @property
     def gist(self) -> set[object]:
-        """All but its times."""
-        return {*self.programs, *self.remote, *(each[:3] for each in self.connections)}
+        """What was found, without the times, so that two findings can be compared."""
+        connections = ((each.client, each.server, each.state) for each in self.connections)
+        return {*self.programs, *self.remote, *connections}
 
     def servers(self, state: str) -> str:
         return ", ".join(dict.fromkeys(each.server for each in self.connections if each.state == state))
@@ -80,7 +81,8 @@ class Findings(NamedTuple):
         connections = self.connections
         if is_summary or len(connections) > _MOST_CONNECTIONS:
             latest = sorted(connections, key=lambda each: each.seen_at)
-            connections = list({each[1:3]: each._replace(client=":0") for each in latest}.values())
+            summary = {(each.server, each.state): each._replace(client=":0") for each in latest}
+            connections = list(summary.values())
         return [
             {
                 "client": client,

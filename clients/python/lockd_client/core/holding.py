@@ -99,7 +99,9 @@ class Holding:
         self._hurry_ends = 0.0
         # Gives the findings afresh, for a holder that has no thread to keep them so.
         self.follow: Callable[[], Findings] | None = None
-        self._saved: tuple[WorkOutcome | None, str | None] = (None, None)
+        # The outcome that was last put in the outbox, and its key there if it could be written.
+        self._saved_outcome: WorkOutcome | None = None
+        self._saved_key: str | None = None
         self.credentials = {"name": run.name, "guid": run.guid, "token": run.token}
 
     @property
@@ -123,7 +125,7 @@ class Holding:
 
     @property
     def is_saved(self) -> bool:
-        return self._saved[1] is not None
+        return self._saved_key is not None
 
     @property
     def margin_seconds(self) -> float:
@@ -158,7 +160,7 @@ class Holding:
 
     def report_fields(self) -> dict[str, Any]:
         """Return what a request says of the work."""
-        findings, was_cut_short = self.findings, self._has_failed and self.findings.is_interrupted
+        findings, was_cut_short = self.findings, self._was_cut_short(self._has_failed)
         if not (self.has_found_any or was_cut_short):
             return {}
         now, self._has_told_of_programs = self._link.now(), bool(findings.programs)
@@ -248,8 +250,8 @@ class Holding:
             yield from self._await_quiet(on_settling or _do_nothing)
         self.fall_silent()
         reply = yield from self._tell(outcome, retry_seconds)
-        if key := self._saved[1]:
-            yield OnDisk(partial(self._link.outbox.discard, key))
+        if self._saved_key:
+            yield OnDisk(partial(self._link.outbox.discard, self._saved_key))
         return self._judged(reply)
 
     def end_step(
@@ -277,22 +279,26 @@ class Holding:
     def save(self, outcome: WorkOutcome) -> None:
         """Put the ending in the outbox, in case this process does not live to deliver it."""
         # Whoever delivered it could not say when the statements end, and lockd may not know of them.
-        if self._saved[0] == outcome or not self.findings._replace(remote=self._remote).is_clear:
+        if self._saved_outcome == outcome or not self.findings._replace(remote=self._remote).is_clear:
             return
         ending = self._ending(outcome) | {
-            "was_cut_short": bool(outcome.failure) and self.findings.is_interrupted,
+            "was_cut_short": self._was_cut_short(has_failed=bool(outcome.failure)),
             # It supersedes the last heartbeat, which may have listed some work.
             "reported": self._link.now() if self.has_found_any else None,
         }
         key = self._link.outbox.save(_method(outcome), ending)
-        if self._saved[1] and self._saved[1] != key:
-            self._link.outbox.discard(self._saved[1])
-        self._saved = (outcome, key)
+        if self._saved_key and self._saved_key != key:
+            self._link.outbox.discard(self._saved_key)
+        self._saved_outcome, self._saved_key = outcome, key
 
     @property
     def _remote(self) -> list[RemoteWork]:
         """Requests sort last, and are the ones that can be many."""
         return sorted({*self._known_remote, *self.findings.remote})
+
+    def _was_cut_short(self, has_failed: bool) -> bool:
+        """Work that was interrupted and succeeded all the same does not count as cut short."""
+        return has_failed and self.findings.is_interrupted
 
     def _judged(self, reply: Reply) -> "Run | None":
         """Return the run if it keeps its names, or if it has failed."""

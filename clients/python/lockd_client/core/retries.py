@@ -119,10 +119,11 @@ class Link:
             # While keys are being changed, one replica may know a key before another does.
             if refusal and rounds:
                 raise refusal(result.message)
-            timeouts += result.code == TIMED_OUT
-            if result.code == TIMED_OUT and timeouts % len(self.addresses) == 0:
-                # No address answered in time, so lockd may only be slow.
-                try_seconds = min(1.5 * try_seconds, _LONGEST_TRY_SECONDS)
+            if result.code == TIMED_OUT:
+                timeouts += 1
+                if timeouts % len(self.addresses) == 0:
+                    # No address answered in time, so lockd may only be slow.
+                    try_seconds = min(1.5 * try_seconds, _LONGEST_TRY_SECONDS)
             if on_trouble:
                 yield OnDisk(on_trouble)
             if self.now() >= gives_up_at or rounds >= most_rounds:

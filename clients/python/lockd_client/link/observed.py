@@ -23,9 +23,8 @@ def is_inside() -> bool:
 
 def is_observed(name: str, guid: str) -> bool | None:
     """Return None if this host does not know how the run was started."""
-    if "LOCKD_TOKEN" in os.environ and (name, guid) == tuple(
-        map(os.environ.get, ("LOCKD_NAME", "LOCKD_GUID"))
-    ):
+    is_enclosing_run = name == os.environ.get("LOCKD_NAME") and guid == os.environ.get("LOCKD_GUID")
+    if is_enclosing_run and "LOCKD_TOKEN" in os.environ:
         return is_inside()
     kind = read_note(("plan", name, guid))
     return kind == "observed" if kind else None

@@ -111,8 +111,9 @@ def sync_folder(path: Path) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     lines = (line.partition("=") for line in path.read_text(encoding="utf-8").splitlines())
+    # A flag is written only when it is true.
     fields: dict[str, Any] = {
-        name: name in _FLAGS or _TYPES.get(name, str)(value) for name, _, value in lines
+        name: True if name in _FLAGS else _TYPES.get(name, str)(value) for name, _, value in lines
     }
     if "ended_at" in fields:
         fields["late_seconds"] = max(0.0, time.time() - fields.pop("ended_at"))

@@ -91,7 +91,8 @@ class Background:
         if self._try and not self._try.is_over:
             self._schedule.set(self._step, self._try.times_out_at)
             return
-        result, self._try = self._try and self._try.conclude(), None
+        result = self._try.conclude() if self._try else None
+        self._try = None
         try:
             effect = routine.send(result)
             while isinstance(effect, OnDisk):

@@ -80,7 +80,7 @@ def waits_in_threads() -> dict[int, Wait]:
 def frames_of(caller: "FrameType | asyncio.Task[Any] | None") -> list[FrameType]:
     """Return its innermost ones, innermost first."""
     if isinstance(caller, asyncio.Task):
-        return list(_awaiting(caller))[: -_INNERMOST - 1 : -1]
+        return list(reversed(list(_awaiting(caller))[-_INNERMOST:]))
     return [frame for frame, _ in islice(traceback.walk_stack(caller), _INNERMOST)] if caller else []
 
 

@@ -163,11 +163,8 @@ class StepSupervisor:
                     "reason": f"{self._orders.step} left a statement running. {failure}",
                     "if_silent_since": run.heartbeat_at,
                 }
-                return bool(
-                    self._transport.call(
-                        "Fail", owner | fields | self._holding.report_fields()
-                    ).message.changed
-                )
+                reply = self._transport.call("Fail", owner | fields | self._holding.report_fields())
+                return bool(reply.message.changed)
         return False
 
     def _end_step(self, **how: bool) -> str | None:

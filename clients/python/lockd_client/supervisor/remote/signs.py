@@ -72,7 +72,9 @@ class RemoteSigns:
 
     def note(self, kind: str, place: str, pid: int, used_at: float) -> RemoteSign:
         key = (kind, place, pid)
-        sign = self._signs[key] = self._signs.pop(key, RemoteSign(kind, place, pid, used_at, used_at))
+        # Taken out and put back, so that the dict stays in the order in which they were last noted.
+        sign = self._signs.pop(key, RemoteSign(kind, place, pid, used_at, used_at))
+        self._signs[key] = sign
         sign.seen_at = max(sign.seen_at, used_at)
         if len(self._signs) > _MOST_SIGNS:
             # The latest of each sort says all that those of earlier processes did.

@@ -153,7 +153,10 @@ class Lookout:
         for connection in following:
             had_copy = connection.copy is not None
             connection.follow(Scene(self.view, is_stopping, may_copy=copies < _MOST_COPIES))
-            copies += (connection.copy is not None) - had_copy
+            if connection.copy and not had_copy:
+                copies += 1
+            elif had_copy and not connection.copy:
+                copies -= 1
         if ended := [each for each in following if each.state != OPEN]:
             self._dismissed.update(each.inode for each in ended)
             closed = [each for each in self.connections if each.state == CLOSED and each.counts]
