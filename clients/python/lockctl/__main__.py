@@ -35,7 +35,8 @@ def _skip_teardown(exits: list[SystemExit]) -> None:
 def _set_aside_the_jobs_settings() -> None:
     """PYTHONPATH and its like are meant for the job, whose own `queue.py` must not replace Python's."""
     if typed := os.environ.get("PYTHONPATH"):
-        # Last, but not gone: lockctl itself may be installed there. pathlib is not safe to import yet.
+        # Those folders go last but stay, since lockctl itself may be installed there. pathlib is not safe to
+        # import until that is done.
         theirs = {os.path.abspath(folder) for folder in typed.split(os.pathsep)}  # noqa: PTH100
         ours = [folder for folder in sys.path if folder not in theirs]
         sys.path[:] = ours + [folder for folder in sys.path if folder in theirs]

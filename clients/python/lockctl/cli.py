@@ -13,7 +13,7 @@ from lockctl.output import say
 from lockd_client import errors
 from lockd_shared import VERSION, exits, repeats
 
-# By their files in verbs/. Only the one that is run is imported.
+# The verbs that each file in verbs/ defines. Only the file of the verb that is run is imported.
 _VERBS = {
     "run": "run",
     "dbt": "dbt",

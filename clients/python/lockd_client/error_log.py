@@ -26,7 +26,7 @@ _KEPT_BYTES = 72 * 1024
 _MARKED_LOGS = 200
 # Whether a log is text in lines is judged by its start.
 _JUDGED_CHARACTERS = 4096
-# Not those that colour text, or that Hive and ASCII part fields with.
+# Control characters, except those that colour text or that separate fields in Hive and ASCII files.
 _CONTROLS = "[\x02-\x08\x0e-\x19]"
 _CHARACTERS_PER_CONTROL = 25
 _UNMARKED_UTF_16 = "(?:[0-9A-Za-z]\0){3}|\r\0\n"
@@ -34,7 +34,8 @@ _GZIP = b"\x1f\x8b\x08"
 _LONGEST_UNPARTED_ROW, _LONGEST_COLUMN_NAME = 1024, 80
 # A bar alone proves nothing, since it is EBCDIC's @.
 _DELIMITER = r'[,;\t]|[A-Za-z0-9" ]\|'
-# What can part records, and is in no header: a control character, NEL, or padding in the middle of a field.
+# Signs of a boundary between records, which no header has: a control character, NEL, or padding in the middle
+# of a field.
 _SEAM = "[\0\x02-\x08\x0e-\x19\x1e\x85]|[^ ,;|\t]  +[^ ,;|\t]"
 _BINARY = "it is binary or compressed, or needs its encoding named"
 
@@ -142,7 +143,7 @@ class Logs(NamedTuple):
         return count, text.start
 
     def _is_run_together(self, start: str) -> bool:
-        """Many records would otherwise pass for one row, or for the header of a clean load."""
+        """Return whether a log with no line ends seems to hold many records, and not one row or a header."""
         if self.format == "csv" and (len(start) == _JUDGED_CHARACTERS or re.search(_SEAM, start)):
             return True
         longest = _LONGEST_COLUMN_NAME if self.format == "csv" else _LONGEST_UNPARTED_ROW

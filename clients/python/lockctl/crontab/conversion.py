@@ -53,11 +53,14 @@ class Conversion:
         return next(name for name in names if all(_agree(entry, other) for other in self.jobs.get(name, ())))
 
     def _wrap(self, entry: CronEntry, name: str) -> str:
-        """Many jobs look in `ps` for a copy of themselves, so neither name nor command is an argument.
+        """Return the command that runs this line's job as an observed run.
 
-        `exec` takes cron's shell out of that list, and out of the way of the job's signals.
+        Many jobs search `ps` for a copy of themselves, and must not find lockctl instead. So the name and the
+        command go in variables, not in arguments. `exec` takes cron's shell out of that list too, and out of
+        the way of the job's signals.
         """
-        # On the line itself, since a variable of the crontab would also send its guarded jobs elsewhere.
+        # The variables go on the line itself. Set for the whole crontab, they would also send its guarded
+        # jobs to this lockd.
         variables = self._lacking(entry) | {"LOCKD_RUN_NAME": name}
         settings = " ".join(f"{variable}={shlex.quote(value)}" for variable, value in variables.items())
         run = shlex.join(["exec", *self._lockctl, "run", "--from-env", "--observe"])

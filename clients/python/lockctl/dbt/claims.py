@@ -33,7 +33,10 @@ def named(touched: dict[str, list[list[str]]], template: str) -> Claims:
 
 
 def work_out(program: DbtCommand, selection: Selection, folder: Path, template: str) -> Claims:
-    """Ask dbt itself, which leaves its answer in `folder` for the plug-in to hold the build to."""
+    """Ask `dbt ls` which tables the selection touches.
+
+    Its answer stays in `folder`, so that the plug-in can later stop the build from touching any others.
+    """
     stores_failures = selection.stores_failures or _stores_failures_by_variable()
     variables = {
         **program.variables,
@@ -73,6 +76,6 @@ def _stores_failures_by_variable() -> bool:
 
 def _unknown(why: str) -> InvalidInput:
     error = InvalidInput(f"dbt was not run, since its selection cannot be worked out: {why}")
-    # An observed dbt is run, and its warning gives only this.
+    # An observed job runs dbt anyway, so its warning gives only the cause.
     error.__cause__ = InvalidInput(why)
     return error

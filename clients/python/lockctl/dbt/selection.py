@@ -24,7 +24,7 @@ _NARROWING = (
     *("--selector", "--exclude", "--resource-type", "--resource-types"),
     *("--exclude-resource-type", "--exclude-resource-types"),
 )
-# Those that may come before the command, with a value that could be taken for it.
+# Options that may come before the command, and whose value could be mistaken for it, as in `-t build`.
 _NAMING = (
     "-t",
     "--target",

@@ -22,7 +22,8 @@ OTHER_MODELS = "(other models)"
 _STEP_CHARACTERS = 255
 _LOOK_SECONDS = 0.02
 _RETRY_SECONDS = 86400
-# Once dbt has ended, what is left to record keeps the lease: so long with no answer, and so long in all.
+# After dbt has ended, the lease is kept while the remaining steps are recorded. That stops when lockd has
+# been silent for the first of these times, or after the second in any case.
 _SILENCE_SECONDS, _CATCH_UP_SECONDS = 3, 30
 
 # A method of the API, and its fields.
@@ -62,7 +63,7 @@ class Steps:
 
 
 class Reporter:
-    """The wrapper's companion."""
+    """Records dbt's steps while dbt runs. It is the wrapper's `Companion`."""
 
     def __init__(self, folder: Path, variables: dict[str, str]) -> None:
         self._notes = folder / "notes.jsonl"
@@ -95,7 +96,7 @@ class Reporter:
 
     def _report(self) -> None:
         steps = Steps()
-        # The wrapper hears of that by itself.
+        # The wrapper learns of a lost lease from its own heartbeats.
         with suppress(LeaseLost):
             for note in self._follow():
                 if note["kind"] == "remote":

@@ -1,4 +1,4 @@
-"""What a command's exit means for its exit code, and for its step."""
+"""Whether a command's exit is a success, what lockctl then exits with, and how a step ends."""
 
 import signal
 from collections.abc import Collection
@@ -13,7 +13,7 @@ from lockd_shared import exits
 
 
 def interruption(command_exit: CommandExit, ok_signals: Collection[int]) -> signal.Signals | None:
-    """A job that was asked to end has not done its work, whatever its handler exits with."""
+    """Return the signal that asked the job to end, if any. Such a job has failed, even if it exits 0."""
     for number in command_exit.signals:
         if number in ENDING_SIGNALS and number not in ok_signals:
             return signal.Signals(number)

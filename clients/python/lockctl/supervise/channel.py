@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 
 
 class Orders(NamedTuple):
-    """How to look after a command."""
+    """What the watchdog needs to know to supervise a command."""
 
     # The fields of a Policy.
     policy: tuple[Any, ...]
     stop_signal: int
-    # Those that do not count as an interruption.
+    # The signals and exit codes that do not fail the run.
     ok_signals: tuple[int, ...]
     ok_exits: tuple[int, ...]
-    # lockd's own, and the user's choice.
+    # Connections to these are not waited for. They are lockd's own ports, and those of --ignore-port.
     ignored_ports: list[int]
+    # The ports of lockd's warehouses.
     database_ports: list[int]
-    # The rest lets the watchdog tell lockd if the wrapper cannot. This is lockd's reply to the start.
+    # With the fields from here on, the watchdog can end the run or step if the wrapper cannot. This one is
+    # lockd's reply to the request that started it.
     grant: bytes
     # For a run, the fields of a CommandLog.
     log: tuple[Any, ...] = ()
@@ -31,7 +33,7 @@ class Orders(NamedTuple):
 
     @property
     def programs(self) -> tuple[str, ...]:
-        """What lockd is told is at work. A run's own command goes without saying."""
+        """The programs to report to lockd as outstanding. A run's own command needs no mention."""
         return (f"step {self.step}",) if self.step and not self.is_inside_run else ()
 
 
@@ -67,7 +69,7 @@ def has_room(socket: int) -> bool:
 
 
 class Inbox:
-    """Messages from a socket. Half a message, from a sender frozen in the act, blocks nobody."""
+    """Messages from a socket. Reading never blocks on half a message, which a frozen sender can leave."""
 
     def __init__(self, socket: int) -> None:
         self._socket = socket

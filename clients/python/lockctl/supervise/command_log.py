@@ -34,7 +34,7 @@ class CommandLog:
         return self.logs.read(self.before) if self.logs.patterns else None
 
     def excess(self, errors: int) -> TooManyErrors | None:
-        """Judge the log without lockd, since too many rejects must not pass just because it is away."""
+        """Return an error if there are too many rejects. It asks nothing of lockd, which may be away."""
         if self.max_errors is None or errors <= self.max_errors:
             return None
         return TooManyErrors(f"{errors} errors, more than the {self.max_errors} allowed")

@@ -43,7 +43,7 @@ def offer(transport: "Transport", token: int) -> None:
 
 def _accept(listener: socket.socket, transport: "Transport") -> None:
     room = threading.Semaphore(_MOST_AT_ONCE)
-    # Once it is closed, callers are refused at once, and do without us.
+    # If this loop fails, the listener closes. Callers are then refused at once, and call lockd themselves.
     with listener, suppress(OSError, RuntimeError):
         while True:
             job, _ = listener.accept()
@@ -92,7 +92,8 @@ class Forwarded(Driver):
         with socket.socket(socket.AF_UNIX) as wrapper:
             wrapper.settimeout(_PATIENCE_SECONDS)
             wrapper.connect(_address(int(os.environ.get("LOCKD_TOKEN", ""))))
-            # Anybody could listen there for our key. And a frozen wrapper would send the call when it woke.
+            # Any process could listen at that address to steal our API key, so it must be an ancestor. It
+            # must also answer first, or a frozen wrapper would send our call much later, when it woke.
             if _process_at(wrapper) not in set(tree.ancestors()) or wrapper.recv(1) != _READY:
                 raise ConnectionError("that is not our wrapper, or it has no room")
             wrapper.sendall(marshal.dumps((tuple(self.endpoints[effect.address]), *effect[1:])))
@@ -102,7 +103,7 @@ class Forwarded(Driver):
 
 
 def _address(token: int) -> str:
-    """It is no file, so none is left behind, and only this host can reach it."""
+    """Return an abstract socket's address. It leaves no file behind, and only this host can reach it."""
     return f"\0lockctl/run/{token}"
 
 

@@ -49,7 +49,7 @@ def run(
 
 
 def step_if_observed(run: dict[str, Any], **given: Any) -> None:
-    """Return only if the run is guarded."""
+    """If the run is observed, run the step and exit. If it is guarded, return."""
     # Not at the top, since `run` has no use for the library.
     from lockd_client import Client
 
@@ -63,7 +63,7 @@ def _step(work: "Work", step: str, command: list[str], **given: Any) -> NoReturn
     started = work.transport.call("StartStep", request)
     run, variables = started.message.run, {"LOCKD_STEP": step}
     if not (observed.is_inside() and str(work.credentials["token"]) == os.environ["LOCKD_TOKEN"]):
-        # A plan has no other process to say who it is, or to heartbeat.
+        # In a plan, no enclosing process has set the run's variables or sends its heartbeats.
         variables |= exports.of_observed_run(
             started.message.vars, run.token, NAME=run.name, GUID=run.guid, ATTEMPT=work.credentials["attempt"]
         )
@@ -77,7 +77,7 @@ def _step(work: "Work", step: str, command: list[str], **given: Any) -> NoReturn
 
 
 def _orders(given: dict[str, Any]) -> Orders:
-    """Only what says whether the command has succeeded."""
+    """Return orders that say only what counts as success. An observed command has no watchdog."""
     return Orders(
         policy=(),
         stop_signal=0,

@@ -22,8 +22,9 @@ from lockd_client.supervisor.machine import Policy
 from lockd_client.supervisor.processes import tree
 from lockd_shared import exits
 
-# Tells the wrapper of ("signal", Signal), ("leftovers", names), ("findings", Findings), ("suspended",),
-# ("resumed", seconds), ("done", CommandExit, Findings) or, before any command has started, ("no watchdog", why).
+# Posts news for the wrapper's main thread: ("signal", Signal), ("leftovers", names), ("findings", Findings),
+# ("suspended",), ("resumed", seconds), ("done", CommandExit, Findings) or, before any command has started,
+# ("no watchdog", why).
 PostNews = Callable[[tuple[object, ...]], object]
 
 _PASSED_ON = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
@@ -39,7 +40,7 @@ class Signal(NamedTuple):
 
 
 def prepare(post: PostNews) -> "ProcessTree":
-    """Call this before any thread starts: from here on, signals go to `report`."""
+    """Call this before any thread starts. From here on, signals go to `post`."""
     if sys.platform == "linux" and tree.adopt_orphans():
         return WatchedTree(post)
     return PlainTree(post)
@@ -77,9 +78,10 @@ def signals_to_pass_on() -> list[int]:
 
 
 class GroupWitness:
-    """Tells a signal to our process group from one to us alone, which the kernel does not.
+    """Tells whether a signal was sent to our whole process group or to us alone. The kernel does not say.
 
-    It is an idle `cat` in the group. It inherits our blocked signals, so any that it is sent stay pending.
+    The witness is an idle `cat` in the group. It inherits our blocked signals, so a signal that was sent to
+    the group stays pending there, where /proc shows it.
     """
 
     def __init__(self) -> None:
@@ -123,7 +125,7 @@ class WatchedTree:
         ours, theirs = socket.socketpair()
         with theirs:
             theirs.set_inheritable(True)
-            # Our own path spares it `site`, which is most of Python's time to start.
+            # Given our import path, the watchdog can skip `site`, which is most of Python's start-up time.
             arguments = [sys.executable, "-PS", watchdog.__file__, str(theirs.fileno())]
             path = os.pathsep.join([*sys.path, str(Path(watchdog.__file__).parents[1])])
             own = {name: value for name, value in os.environ.items() if not name.startswith(_FOR_THE_JOB)}
@@ -204,13 +206,14 @@ class WatchedTree:
             self._post(("no watchdog", f"the watchdog process could not start: {how}"))
 
     def _tell_group_signals(self) -> None:
-        # Lower signals are delivered first.
+        # The watchdog must hear of every signal that has arrived so far. Lower numbers are delivered first,
+        # so when the relay thread gets the highest, it has handled all the others.
         os.kill(os.getpid(), signal.SIGRTMAX)
         self._relay_is_current.wait()
         channel.send(self._socket, "group_signals", self._sent_to_group)
 
     def _kill_orphans(self) -> None:
-        """The watchdog was killed, so its tree is ours, and nothing would stop it at the deadline."""
+        """The watchdog was killed, so nothing would stop its processes at the deadline. Kill them now."""
         with suppress(ChildProcessError):
             while True:
                 tree.signal_all(tree.descendants(), signal.SIGKILL)
@@ -247,7 +250,7 @@ class PlainTree:
             threading.Thread(target=self._wait, args=(self._process,), daemon=True).start()
 
     def set_deadline(self, deadline: float) -> None:
-        """It has none. A run is then held on expiry."""
+        """Nothing here could enforce a deadline, so such a run is held on expiry instead."""
 
     def send_signal(self, received: Signal) -> None:
         if self._process:

@@ -1,6 +1,7 @@
-"""Between lockd and the watchdog, for `run` and `step` alike: the lease goes down, and the findings go up.
+"""The wrapper's main loop, for both `run` and `step`.
 
-Threads only post news. The main thread acts on it, one piece at a time.
+It passes the lease's deadline to the watchdog, and what the watchdog finds to lockd. Other threads only post
+news. The main thread acts on it, one piece at a time.
 """
 
 import queue
@@ -17,7 +18,7 @@ from lockd_client.supervisor.machine import Policy
 from lockd_shared import exits
 from lockd_shared.durations import format_duration
 
-# The signal that ended the job may reach us just after, and must not cost the run its ending.
+# The signal that ended the job may reach us a moment later. We then still allow this long to tell lockd.
 _ECHO_SECONDS = 2
 
 
@@ -49,11 +50,13 @@ class Relay:
                     return CommandExit(*command_exit)
                 case ("suspended",):
                     patience = format_duration(policy.max_suspend_seconds or 0)
-                    _say_aside(
+                    _say_in_background(
                         f"lockd has not answered in time, so the command is suspended, for up to {patience}"
                     )
                 case ("resumed", seconds):
-                    _say_aside(f"the lease stands, so the command goes on after {format_duration(seconds)}")
+                    _say_in_background(
+                        f"the lease stands, so the command goes on after {format_duration(seconds)}"
+                    )
                 case ("signal", received):
                     self.pressed_ctrl_c |= received.from_keyboard
                     self.job.send_signal(received)
@@ -66,7 +69,10 @@ class Relay:
                     self._hear(news)
 
     def tell(self, tell_lockd: Callable[[], object]) -> None:
-        """Unless it is dismissed, the watchdog carries on in our place."""
+        """Call `tell_lockd`, and dismiss the watchdog once lockd has answered.
+
+        Otherwise the watchdog tries.
+        """
         try:
             self.unless_signalled(tell_lockd, _ECHO_SECONDS)
         except (LeaseLost, NotPermitted):
@@ -113,12 +119,12 @@ class Relay:
 
 def _say_leftovers(names: str, policy: Policy) -> None:
     if policy.after_success == "stop":
-        _say_aside(f"the command has ended; stopping what it left running: {names}")
+        _say_in_background(f"the command has ended; stopping what it left running: {names}")
     else:
         kept = f"keeping the lease until the end of what it left running: {names}"
-        _say_aside(f"the command has ended; {kept}. `--leftovers stop` would end it")
+        _say_in_background(f"the command has ended; {kept}. `--leftovers stop` would end it")
 
 
-def _say_aside(notice: str) -> None:
-    # A full stderr must not keep the next deadline from the watchdog.
+def _say_in_background(notice: str) -> None:
+    # In a thread, since a write to a full stderr would block, and the watchdog needs its next deadline.
     threading.Thread(target=say, args=(notice,)).start()

@@ -1,4 +1,4 @@
-"""What a command's exit means for its run. The wrapper tells lockd, or failing that the watchdog."""
+"""Ending the run of a command that has exited. The wrapper does that, or the watchdog if it cannot."""
 
 import os
 from collections.abc import Callable
@@ -77,7 +77,7 @@ class RunEnder:
             _say_if_stale(run)
 
     def save(self) -> None:
-        """Keep it for later, unless the log has yet to be judged or lockd has the outcome."""
+        """Put the ending in the outbox, unless the log is still unread or lockd already has the outcome."""
         if self._is_judged and not self._holding.is_settling:
             self._holding.save(self._outcome())
 
@@ -98,7 +98,7 @@ class RunEnder:
             "log_doubt": rejects.doubt,
             "only_new_logs": True,
         }
-        # Ending the run finds out how it was lost.
+        # If the lease is lost, the request that ends the run will say how.
         with suppress(LeaseLost):
             if excess := (yield from self._holding.report(counts, self._outcome(), patience)):
                 self.rejection = TooManyErrors(excess)
@@ -128,7 +128,10 @@ class RunEnder:
 def end_for_wrapper(
     orders: Orders, command_exit: CommandExit, follow: Callable[[], Findings], stop_reason: str | None
 ) -> None:
-    """In the watchdog. Neither a scheduler's KILL nor a long outage may leave the name to an admin."""
+    """In the watchdog: end the run or step, since the wrapper has gone without doing so.
+
+    Otherwise a scheduler's KILL, or a long outage, would leave the name for an admin to free.
+    """
     let_go_of_streams()
     transport = Transport()
     holding = transport.take_over(
@@ -137,7 +140,7 @@ def end_for_wrapper(
     holding.follow = follow
     with suppress(LockdError):
         if orders.step:
-            # Its run would wait for us.
+            # A step inside a run tries only once, since the run cannot end while this process lives.
             patience = 0 if orders.is_inside_run else LONG_PATIENCE_SECONDS
             end_step(transport, holding, orders, command_exit, patience)
         else:
@@ -148,7 +151,7 @@ def end_for_wrapper(
 
 
 def let_go_of_streams(but: int | None = None) -> None:
-    """A parent that reads the job's output would wait for as long as we have it open."""
+    """Close the inherited streams. A parent that reads the job's output waits while we have it open."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The command's process tree, as the work that the watchdog supervises. It adopts every orphan of that."""
+"""The work that the watchdog supervises: the command, and every process that descends from it."""
 
 import importlib
 import os
@@ -102,7 +102,7 @@ class SpawnedWork:
             from lockd_client.supervisor.sockets.evidence import Evidence
             from lockd_client.supervisor.sockets.lookout import Lookout
 
-            # What the command inherited from us is its caller's.
+            # Sockets that the command inherited from us belong to whoever started lockctl.
             inherited = SocketView(lambda: [os.getpid()]).held(copies=set()).keys()
             evidence = Evidence(self._orders.database_ports, self._orders.ignored_ports)
             self._watch = ConnectionWatch(Lookout(SocketView(tree.glimpse), evidence, inherited))

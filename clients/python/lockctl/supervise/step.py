@@ -89,7 +89,10 @@ def _own_transport() -> "Transport":
 
 
 def _is_inside_run(credentials: dict[str, Any]) -> bool:
-    """The run's variables are not enough, since ssh or a pod's spec can carry them to another host."""
+    """Return whether the run's own watchdog is among our ancestors.
+
+    The run's variables do not prove that, since ssh or a pod's spec can carry them to another host.
+    """
     if "LOCKD_RUN_ID" not in os.environ or str(credentials["token"]) != os.environ.get("LOCKD_TOKEN"):
         return False
     if sys.platform != "linux":
@@ -107,7 +110,7 @@ def _start(driver: Driver, credentials: dict[str, Any], orders: Orders) -> Reply
     try:
         return driver.call("StartStep", request(programs=orders.programs))
     except Unavailable:
-        # lockd may yet open it, and its run could then not end.
+        # lockd may still start the step, and an open step would keep its run from ending.
         with suppress(LockdError):
             driver.call("EndStep", request() | {"failed": True}, retry_seconds=0)
         raise

@@ -1,4 +1,4 @@
-"""An observed command. It gets its signals, and nothing else is done to it, even if this process dies."""
+"""Running an observed command. Signals are passed on, but it is never stopped, even if lockctl dies."""
 
 import atexit
 import os
@@ -28,7 +28,7 @@ def exit_as(command_exit: CommandExit) -> NoReturn:
 
 
 def hold_signals() -> None:
-    """Call this before `run`, and before any thread starts that would die of a signal for the command."""
+    """Block the signals that are for the command. Call this before `run`, and before any thread starts."""
     if sys.platform == "linux":
         signal.pthread_sigmask(signal.SIG_BLOCK, {*_passed_on(), signal.SIGCHLD})
 
@@ -49,7 +49,7 @@ def _run_on_linux(command: list[str], environment: Mapping[str, str]) -> Command
 
     arguments = [os.fsencode(each) for each in command]
     variables = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
-    # If it stayed ignored, the command's exit code would be lost.
+    # If SIGCHLD was ignored and stayed so, the command's exit code would be lost.
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     witness, awaited, heard = process_tree.GroupWitness(), {*_passed_on(), signal.SIGCHLD}, []
     missed = signal.sigpending()
@@ -62,7 +62,7 @@ def _run_on_linux(command: list[str], environment: Mapping[str, str]) -> Command
             continue
         heard.append(number)
         with suppress(OSError):
-            # A second signal often means "skip the clean-up".
+            # Pass it on only if the command has not had it. A second one often means "skip the clean-up".
             if not witness.saw(number) or number in missed or os.getpgid(pid) != os.getpgrp():
                 os.kill(pid, number)
         missed.discard(number)
@@ -98,7 +98,7 @@ def _command_exit(status: int, signals: tuple[int, ...]) -> CommandExit:
 def _die_of(number: int) -> None:
     import resource
 
-    # Ours would replace the command's.
+    # Our core dump would replace the command's.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if number != signal.SIGKILL:
         signal.signal(number, signal.SIG_DFL)

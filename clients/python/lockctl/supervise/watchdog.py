@@ -25,7 +25,8 @@ from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.supervision import Supervision
 
-# Whoever signals every process in turn, as systemd does, has reached us by then.
+# A signal is passed on only after this long. By then a sender that signals every process in turn, as systemd
+# does, has reached us too, and we know that the command has had it.
 _SIGNAL_PATIENCE_SECONDS = 0.1
 _REPEAT_FINDINGS_SECONDS = 0.4
 # What `timeout` exits with.
@@ -100,7 +101,7 @@ class Watchdog:
             for message in self._inbox.read():
                 self._on_message(message)
         if exited := {pid for pid, descriptor in self._exits.items() if descriptor in ready}:
-            # Its server must see the connection close as soon as it would have without our copy.
+            # The process's server must see the connection close as soon as it would without our copy.
             self._await_exits_of(self._exits.keys() - exited)
             self._work.watch(self._machine.is_cut_short, is_hurried=True)
 
@@ -205,7 +206,7 @@ class Watchdog:
         if self._suspended_at and self._machine.phase is Phase.STOPPING:
             return
         if (number, reach) == (signal.SIGTERM, Reach.NOBODY) and self._orders.stop_signal != number:
-            # To them all, as from a keyboard: a shell passes no INT on.
+            # Send it to every process, as a keyboard would, since a shell does not pass INT on.
             self._signals.to_tree(self._orders.stop_signal, reach)
         elif self._command_pid and self._exit_code is None:
             self._signals.to_command(self._command_pid, number, reach)
@@ -233,7 +234,7 @@ class Watchdog:
             self._has_named_leftovers = True
             channel.send(self._socket, "leftovers", tree.names(tree.descendants()))
         elif action is Action.LET_GO:
-            # What is sent to every process has reached the job without us.
+            # A signal that is pending here was sent to every process, so the job has had it too.
             for number in signal.sigpending():
                 self._hear(number)
             # A job can exit 0 from its handler before the wrapper has passed on the news of the signal.

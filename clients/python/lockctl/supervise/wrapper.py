@@ -25,13 +25,13 @@ _GRACE_SHARE = 0.15
 
 
 class Companion(Protocol):
-    """What follows a command's work, and tells lockd of it."""
+    """Something that runs beside the command and tells lockd of its progress, as for `lockctl dbt`."""
 
     def start(self, transport: Transport, holding: Holding) -> dict[str, str]:
         """Return variables for the command, which is about to start. This must not block."""
 
     def finish(self) -> None:
-        """The command's tree has ended. The run does when this returns."""
+        """Called when the command's processes have ended. The run ends after this returns."""
 
 
 @dataclass(kw_only=True)
@@ -142,7 +142,7 @@ class Wrapper:
                 say("it will be told when it can be, and before this host starts another run")
         except LeaseLost as error:
             say(f"{exited} {error}")
-            # An expiry that came after the tree was dead has cost a failed job nothing.
+            # A job that had already failed when its lease expired keeps its own exit code.
             if not (
                 error.run and error.run.outcome == "expired" and command_exit.ended_at and ender.exit_code
             ):

@@ -45,7 +45,7 @@ def dbt(
       lockctl dbt dbt/prod --lock-models --wait 1h -- build --select orders+
     """
     if not name.strip():
-        # With a selection after it, lockd would take it for a name.
+        # Once a selection has been appended to it, lockd would no longer see that it is empty.
         raise click.UsageError("The name is empty.")
     if command[0] == "dbt":
         raise click.UsageError("Give only dbt's arguments after `--`, as in `-- build`.")

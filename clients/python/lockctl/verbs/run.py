@@ -35,7 +35,7 @@ run_options = options.together(
 
 class _Run(Wrapping):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """An option's value may come from a variable that is empty tonight. An observed job still runs."""
+        """An observed job must run even with bad options, as when one comes from an empty variable."""
         if "--from-env" in args and "--" not in args and not ctx.resilient_parsing:
             args = _completed_from_environment(args)
         try:
@@ -101,7 +101,7 @@ def run(**given: Any) -> None:
 def run_under_lease(
     name: str, guid: str | None, command: list[str], companion: "Companion | None" = None, **given: Any
 ) -> NoReturn:
-    """What is neither a term of the lease nor about its logs is a field of the Wrapper."""
+    """`given` has the lease's terms and the options for error logs. The rest are fields of the Wrapper."""
     terms = {field: given.pop(field) for field in Terms.__optional_keys__ & given.keys()}
     log_options = ("error_log", "log_optional", "log_format", "log_encoding", "log_match", "no_excerpt")
     log = CommandLog(Logs.given(*map(given.pop, log_options)), terms["max_errors"])

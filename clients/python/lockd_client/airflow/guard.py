@@ -70,7 +70,7 @@ def guard(
             _put_under(task, terms)
 
     def validate_too() -> None:
-        """Airflow calls this when it has read the whole file, so tasks added later are guarded too."""
+        """Airflow calls this once it has read the whole file, so tasks added after `guard` are covered."""
         if unknown := left_out.difference(*map(_ids_around, all_tasks())):
             raise InvalidInput(f"the guard of {name} cannot leave out {min(unknown)}: it has no such task")
         guard_tasks()

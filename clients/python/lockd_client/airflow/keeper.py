@@ -91,7 +91,7 @@ def _one_round() -> None:
 
 
 def _start_check(conn_id: str) -> None:
-    """It is as patient with lockd as a task is, and no lease can wait for that."""
+    """Check in a thread of its own, since it may wait long for lockd, and the leases need their rounds."""
     if not (conn_id in _checks and _checks[conn_id].is_alive()):
         _checks[conn_id] = threading.Thread(target=_say_whether_reached, args=[conn_id], daemon=True)
         _checks[conn_id].start()
@@ -119,7 +119,7 @@ def _look_up(conn_id: str) -> None:
 
 
 def _transport(conn_id: str) -> Transport | None:
-    """If the connection can no longer be found, the last one serves the leases that there are."""
+    """If the connection can no longer be looked up, go on with the settings that it last had."""
     if conn_id not in _looked_up_at or time.monotonic() - _looked_up_at[conn_id] >= _CONNECTION_SECONDS:
         try:
             _look_up(conn_id)

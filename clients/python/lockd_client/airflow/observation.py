@@ -1,4 +1,4 @@
-"""An observed task, in its worker. It has no supervisor process, since nothing may stop it or wait for what it leaves."""
+"""An observed task, in its worker. It has no supervisor, since nothing may stop it or wait for it."""
 
 import time
 from collections.abc import Iterator

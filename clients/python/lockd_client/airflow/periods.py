@@ -23,7 +23,7 @@ _LENGTHS = {
 
 
 def once_terms(dag: Any, dag_run: Any) -> Terms:
-    """Return none for a run with no logical date, which is for no period."""
+    """Return the terms with the DAG run's once key. A run with no logical date has no period, so no key."""
     # That is the logical date, except in a manual run, where it may be later than the data.
     if not (start := dag_run.data_interval_start or dag_run.partition_date):
         return {}

@@ -1,4 +1,4 @@
-"""A lease that Airflow wants, as its tasks leave word of it for the scheduler's keeper."""
+"""What a guard has asked of lockd. Tasks store it in an Airflow Variable, for the scheduler's keeper."""
 
 import hashlib
 import json
@@ -29,9 +29,9 @@ class Plan:
     dag_id: str
     run_id: str
     task_ids: list[str]
-    # Those whose failure does not count in itself: as in a DAG run, only the last tasks do.
+    # The tasks whose failure does not itself fail the run. As in a DAG run, only the last tasks count.
     excused_ids: list[str] = field(default_factory=list)
-    # The tasks just before each one that can be skipped for no other reason than that they were.
+    # For each task that is skipped only when a task before it was: the tasks just before it.
     follows: dict[str, list[str]]
     # Set if each index of a mapped task or group has a lease of its own.
     map_index: int | None
@@ -62,7 +62,7 @@ class Plan:
 
     @property
     def description_of_parts(self) -> str:
-        """That of the Variables which go when the plan does."""
+        """The description that marks the other Variables which are deleted with this plan."""
         return f"Part of {self.key}. The scheduler removes this."
 
     @property
@@ -86,7 +86,7 @@ class Plan:
         return run
 
     def abandoned_work(self, link: Link, run: Run, only: str | None = None) -> Routine[dict[str, Any] | None]:
-        """Return a supervisor's word on what steps submitted, were deferred for, and never came back to."""
+        """Return a `supervisor` field for remote work that deferred steps started and never returned to."""
         steps = (yield from calls.run(link, run.id)).steps if self.deferred_work else ()
         task_ids = {task_id_of(each.name) for each in steps if not each.status and only in (None, each.name)}
         if not (deferred := task_ids & self.deferred_work.keys()):

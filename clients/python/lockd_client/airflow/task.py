@@ -32,7 +32,7 @@ class RunLink(BaseOperatorLink):
 
 
 class Guarded:
-    """Comes before an operator's own class."""
+    """A mixin that is put ahead of an operator's own class, and wraps its `execute`."""
 
     lockd_guard: ClassVar[Guard]
     _lockd_is_inside = False
@@ -102,7 +102,7 @@ class _GuardedTry(TaskTry):
             if grant and self._is_of_an_earlier_try(run := grant.fields["run"]):
                 self._fail_earlier_try(run)
             elif grant:
-                self._own_up_to_last_try(run)
+                self._report_last_try(run)
                 return self._start_step(run)
         except (Busy, LeaseLost):
             if time.time() >= plan.gives_up_at:
@@ -121,7 +121,7 @@ class _GuardedTry(TaskTry):
             try:
                 return self._start_step(self._transport.call("FindRun", plan.owner).fields["run"])
             except (Busy, Unavailable):
-                # Failing would have its retry submit that work again.
+                # If this try failed, its retry would submit the same work again.
                 if time.time() >= plan.gives_up_at:
                     raise
                 time.sleep(_AGAIN_SECONDS)
@@ -132,8 +132,8 @@ class _GuardedTry(TaskTry):
         reason = self._why_earlier_try_failed
         self._transport.run(tending.fail(self._transport.link, self._plan, run, reason=reason))
 
-    def _own_up_to_last_try(self, run: Run) -> None:
-        """One that timed out or was cleared while it was deferred had no process to speak for it."""
+    def _report_last_try(self, run: Run) -> None:
+        """Report what the previous try left running. If it ended while deferred, no process could."""
         transport, plan = self._transport, self._plan
         if self._instance.try_number > 1 and (
             left := transport.run(plan.abandoned_work(transport.link, run, only=self._step))

@@ -32,7 +32,7 @@ def tend(link: Link, plan: Plan, run: Run | None, progress: TaskStates) -> Routi
     elif is_over:
         yield from fail(link, plan, run)
     else:
-        # This keeps its place, and takes its turn, while no triggerer does.
+        # Asking again keeps the request's place in the queue, and takes its turn if no triggerer does.
         with suppress(Busy, AlreadyDone, LeaseLost):
             yield from plan.taken_up(link).queue()
     return False
@@ -40,7 +40,8 @@ def tend(link: Link, plan: Plan, run: Run | None, progress: TaskStates) -> Routi
 
 def fail(link: Link, plan: Plan, run: Run, **fields: Any) -> Routine[None]:
     supervisor = yield from plan.abandoned_work(link, run)
-    # With no step open, every supervisor process has seen its connections close, or has said that they are unknown.
+    # With no step open, each task's supervisor has seen its connections close, or has reported them as
+    # unknown.
     yield from link.command("Fail", **_own(plan, run), all_closed=True, supervisor=supervisor, **fields)
 
 
@@ -51,7 +52,7 @@ def _abandoned_steps(plan: Plan, run: Run, progress: TaskStates) -> list[str]:
 
 
 def _end_steps(link: Link, plan: Plan, run: Run, states: dict[str, str | None]) -> Routine[None]:
-    """An observed task has no supervisor process to say that it was killed, and does not wait for lockd to be back."""
+    """End the steps that observed tasks left open, because they were killed or lockd was away."""
     for step, state in states.items():
         how = {"failed": state in _CUT_OFF, "unfinished": state != "success"}
         yield from link.command("EndStep", **plan.owner, token=run.token, step=step, **how)
@@ -64,7 +65,8 @@ def _tend_running(link: Link, plan: Plan, run: Run, progress: TaskStates, is_ove
     is_at_work = "running" in progress.states.values()
     must_settle = run.stop_reason or (has_unwatched_work(run) and not is_at_work)
     if open_steps or not (is_over or must_settle):
-        # A try that Airflow has given up has its supervisor process to speak for it, or else the lease must run out.
+        # Do not renew for a try that Airflow has given up. If its supervisor is alive, that sends the
+        # heartbeats. If not, the lease must run out.
         if all(progress.states.get(step) == "running" for step in open_steps):
             with suppress(LeaseLost):
                 yield from link.ask("Heartbeat", **plan.owner, token=run.token, brief=True)

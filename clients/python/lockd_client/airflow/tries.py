@@ -1,4 +1,4 @@
-"""One try of a task: what it needs to know and to leave word of, whether it is guarded or only observed."""
+"""One try of a task: what a guarded one and an observed one share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +36,7 @@ class TaskTry:
         self._transport = self._settings.transport
         # Under `airflow dags test` there is no scheduler, and the task's process goes on to the next task.
         self._is_dags_test = type(task_runner.SUPERVISOR_COMMS).__name__.startswith("InProcess")
-        # Those of the runs that cannot end until this task has.
+        # The tokens of the runs that cannot end until this task has.
         self._enclosing_tokens = [*inherited_tokens(), *nesting.awaiting_tokens(context["dag_run"])]
         self.connection_variables = self._settings.variables()
         self.run_variables: dict[str, str] = {}
@@ -66,7 +66,7 @@ class TaskTry:
         return self._plan
 
     def _store_plan(self) -> None:
-        """Do this before asking, so that the keeper ends whatever becomes of the request."""
+        """Call this before asking lockd, so that the keeper ends the run whatever happens to this task."""
         about = "A lease in lockd. The scheduler removes this."
         Variable.set(self._plan.key, self._plan.to_json(), description=about)
 

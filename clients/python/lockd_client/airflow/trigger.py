@@ -20,7 +20,11 @@ _LOOK_SECONDS = 1
 
 
 class TurnTrigger(BaseTrigger):
-    """It leaves withdrawing the request to the keeper, since it may only be moving to another triggerer."""
+    """Waits for the task's turn.
+
+    When cancelled, it stays in lockd's queue, since it may only be moving to another triggerer. The keeper
+    withdraws a request that is no longer wanted.
+    """
 
     def __init__(self, plan: str, step: str) -> None:
         super().__init__()
@@ -42,7 +46,7 @@ class TurnTrigger(BaseTrigger):
 
 
 def await_turn(link: Link, plan: Plan, step: str, say: Callable[[str], object]) -> Routine[None]:
-    """Return when it is worth a worker's while to ask again."""
+    """Return when a worker that asks again is likely to be let in."""
     try:
         yield from plan.taken_up(link, say).await_grant()
     except LeaseLost:

@@ -29,7 +29,7 @@ log = logging.getLogger("lockd_client")
 # How long a process that is on its way out tries to reach lockd. The outbox has the ending after that.
 PARTING_SECONDS = 2.0
 
-# Those whose last word lockd has yet to hear.
+# The endings that lockd has not yet heard in full.
 undelivered: set["Aftermath"] = set()
 
 
@@ -70,7 +70,7 @@ class Aftermath:
             self._holding.note(supervision.follow(), is_final=True)
 
     def tell(self, patience: float, waits: bool) -> Routine[None]:
-        """Have lockd record the outcome. Unless it `waits`, the rest is seen out in the background."""
+        """Have lockd record the outcome. Unless `waits`, outstanding work is followed in the background."""
         if waits or not self._holding.findings.is_watched:
             yield from self._end(patience)
             return
@@ -93,7 +93,7 @@ class Aftermath:
         if self._work:
             self._work.close()
 
-    def part(self, is_last_chance: bool) -> bool:
+    def prepare_for_exit(self, is_last_chance: bool) -> bool:
         """The process is about to end. Return whether lockd will hear of the ending without it."""
         holding = self._holding
         if os.getpid() != self._pid or self._is_handed_over:
@@ -152,12 +152,12 @@ def await_endings() -> None:
     gives_up_at = caller.now() + PARTING_SECONDS
     while caller.now() < gives_up_at:
         # A list, so that each one is asked even when an earlier one is not ready.
-        are_safe = [each.part(is_last_chance=False) for each in list(undelivered)]
+        are_safe = [each.prepare_for_exit(is_last_chance=False) for each in list(undelivered)]
         if all(are_safe):
             return
         time.sleep(0.01)
     for aftermath in list(undelivered):
-        aftermath.part(is_last_chance=True)
+        aftermath.prepare_for_exit(is_last_chance=True)
 
 
 def _register_with_multiprocessing() -> bool:

@@ -11,7 +11,7 @@ from lockd_client.link import asyncio_driver, caller
 from lockd_client.link.asyncio_driver import awaited
 from lockd_client.records import Run
 
-# A timer stands still while the host is suspended, so the clock that does not is read at least this often.
+# A timer stands still while the host is suspended, so `caller.now()` is read at least this often.
 _LONGEST_SLEEP_SECONDS = 1.0
 
 

@@ -35,7 +35,7 @@ log = logging.getLogger("lockd_client")
 _OWN = ("guid", "observe", "end_timeout", "ok_signals", "leftovers", "ignore_ports")
 _LEFTOVERS = ("wait", "stop", "leave")
 
-# Those that have been entered and not left.
+# The blocks that have been entered and not yet left.
 entered: set["BaseLease"] = set()
 
 
@@ -57,7 +57,7 @@ class Options(Terms, total=False):
 class BaseLease(RunHandle):
     """What `Lease` and `AsyncLease` share. Its `Holding` does the talking to lockd."""
 
-    # That of an async block.
+    # The task that runs an async block.
     _task: "asyncio.Task[Any] | None" = None
     # Leaving the block returns only when its work has ended.
     _waits_for_work = False
@@ -201,7 +201,8 @@ class BaseLease(RunHandle):
         is_watched = sys.platform == "linux" and terms.get("on_expiry") != "release"
         watching = _watching() if is_watched else None
         self._request = Request.new(self.transport.link, self._name, guid, terms, supervised=True)
-        # A handler's flag stays set, and will cut this block short too.
+        # A signal that interrupted an enclosing block counts for this one too. The program's handler has
+        # probably set a flag that will cut this block short.
         self._listener.heard += filter(None, (outer._interruption() for outer in open_blocks()))
         try:
             interruptions.listen(self._listener)
@@ -251,7 +252,7 @@ class BaseLease(RunHandle):
             is_told = not isinstance(trouble, Unavailable)
         finally:
             if not is_told:
-                self._end_aside(WorkOutcome("Interrupted as it ended"), error)
+                self._end_in_background(WorkOutcome("Interrupted as it ended"), error)
             interruptions.stop_listening(self._listener, await_endings)
         if trouble := self._as_told_to_caller(trouble):
             if super().failure(error) is None:
@@ -299,18 +300,21 @@ class BaseLease(RunHandle):
         return trouble
 
     def _abandon(self, failure: str | None = None, wait_seconds: float = 0) -> None:
-        """This takes no lock, so a signal handler or the garbage collector may call it."""
+        """End the block in the background.
+
+        It takes no lock, so a signal handler or the collector may call it.
+        """
         if self._outcome or self._request is None or os.getpid() != self._pid:
             return
         outcome = WorkOutcome(failure or "Interrupted as it began or ended")
         if self._granted:
-            self._end_aside(outcome, None, wait_seconds)
+            self._end_in_background(outcome, None, wait_seconds)
         else:
             self._outcome = outcome
             self.transport.detach(self._request.withdraw_patiently())
         interruptions.stop_listening(self._listener, await_endings)
 
-    def _end_aside(
+    def _end_in_background(
         self, unless_known: WorkOutcome, error: BaseException | None, wait_seconds: float = 0
     ) -> None:
         self._outcome = self._outcome or unless_known
@@ -338,11 +342,12 @@ def open_blocks() -> list[BaseLease]:
 
 @atexit.register
 def _end_open_blocks() -> None:
-    """Now, since the client's threads are dead by the time that abandoned generators are closed.
+    """End the blocks that are still open as the process exits.
 
-    This runs just before `await_endings`, which was registered earlier.
+    Python closes abandoned generators later still, when the client's threads are dead. This runs just before
+    `await_endings`, which was registered earlier.
     """
     for lease in list(entered):
-        # A daemon thread is still at work, and its lease has to run out.
+        # Skip the block of a daemon thread that is still at work. Its lease has to run out.
         if lease._thread is threading.current_thread() or not lease._thread.is_alive():
             lease._abandon(lease.failure(None) or "The process exited inside the block")

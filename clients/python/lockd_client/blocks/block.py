@@ -18,29 +18,40 @@ _CLOSING_SECONDS = 2.0
 
 
 def is_generator_closing(error: BaseException | None) -> bool:
-    """The collector does that in any thread and under any lock, so another thread must end the block."""
+    """Return whether the block is being left because its generator is being closed.
+
+    The garbage collector closes generators in any thread and under any lock. So the block must be ended from
+    another thread, or it could deadlock.
+    """
     return error is not None and any(isinstance(each, GeneratorExit) for each in (error, error.__context__))
 
 
 def patience_with_generator(owner: threading.Thread, is_kept_alive: bool = False) -> float:
-    """Return how long to wait for that thread. Only the owner can be counting on the ending."""
+    """Return how long to wait for the thread that ends a closing generator's block.
+
+    Only the thread that entered the block waits, since no other can be counting on its end.
+    """
     if threading.current_thread() is not owner:
         return 0
     return threading.TIMEOUT_MAX if is_kept_alive else _CLOSING_SECONDS
 
 
 class _Exit:
-    """`__exit__`, with a net under it.
+    """A block's `__exit__`, which ends the block even if `__exit__` itself is interrupted.
 
-    A signal handler can raise at the very start of `__exit__`, before any `try`. But a `with` statement
-    fetches its `__exit__` before it enters, and drops it when it is over, however it ends.
+    A signal handler can raise at the very first instruction of `__exit__`, before any `try`. The lease would
+    then be renewed for ever, and Python offers no way to prevent that.
+
+    But a `with` statement fetches its `__exit__` before it enters, and drops it when it is over, however it
+    ends. So each statement gets an object of its own, and a weak reference to that calls `_abandon` if the
+    statement is over and the block was never left.
     """
 
     def __get__(self, block: "Block | None", _kind: type) -> Callable[..., None]:
         if block is None:
             return _exit
         bound = functools.partial(_exit, block)
-        # The collector drops a generator's statement before it closes the generator, which is too early.
+        # Not in a generator: the collector drops its statement before closing it, which would be too early.
         if not (block._is_used or sys._getframe(1).f_code.co_flags & _CAN_BE_SUSPENDED):
             block._statement = weakref.ref(bound, lambda _: block._abandon())
         return bound
@@ -48,7 +59,8 @@ class _Exit:
 
 def _exit(block: "Block", _kind: object, error: BaseException | None, _traceback: object) -> None:
     block._leave(error)
-    # An exception from a signal handler would be lost inside the net.
+    # The block was left properly, so cancel the weak reference. If its callback ran, an exception that a
+    # signal handler raised there would be lost.
     block._statement = None
 
 

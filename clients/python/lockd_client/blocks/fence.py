@@ -27,7 +27,7 @@ _IF_MISSING = {
 }
 # A plain SELECT on MySQL reads the transaction's snapshot, which can be older than the row just locked.
 _LATEST = dict.fromkeys(_MYSQL_DRIVERS, " FOR UPDATE")
-# These have no savepoints, or spell them another way.
+# How to ask whether a transaction is open, for databases that have no standard savepoints.
 _TRANSACTION = {"snowflake": "SELECT CURRENT_TRANSACTION()", "pymssql": "SELECT @@TRANCOUNT"}
 _MISSING_TABLE = re.compile(r"(?i)not exist|n't exist|no such table|invalid object name")
 _PLACEHOLDERS = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric": ":{}", "named": ":p{}"}
@@ -49,7 +49,7 @@ class FencedConnection:
 
     def fence(self, keys: Collection[str], checks: Iterable[str], token: int) -> None:
         try:
-            # In one order for everyone, so that two runs with several names cannot deadlock.
+            # Sorted, so that two runs with several names cannot deadlock.
             newest: dict[str, int | None] = {key: self._claim(key, token) for key in sorted(keys)}
             if not keys:
                 # Some drivers begin a transaction only at a write.

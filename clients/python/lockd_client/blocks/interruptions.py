@@ -20,7 +20,8 @@ from lockd_client.blocks import signal_pipe
 from lockd_client.link import threads
 from lockd_client.supervisor import ENDING_SIGNALS
 
-# asyncio looks for the last by its identity, and the pipe hears it anyway.
+# Handlers that we never replace. asyncio checks whether Python's own handler of INT is still in place, and
+# the signal pipe reports that signal anyway.
 _LEFT_ALONE = (None, signal.SIG_IGN, signal.default_int_handler)
 _AGAIN_SECONDS = 0.05
 
@@ -31,7 +32,7 @@ class Terminated(SystemExit):
 
 
 class SignalListener:
-    """What one block has been through."""
+    """The signals that have arrived while one block was open."""
 
     def __init__(self) -> None:
         # Called before the process's own handler, whose unwinding may close a connection in mid statement.
@@ -46,7 +47,11 @@ _fatal: list[int] = []
 
 
 class _Handler:
-    """Each keeps its own predecessor, since a handler that is installed later may call it for ever after."""
+    """Our handler for one signal.
+
+    Each remembers the handler that it replaced, since a handler that the program installs later may go on
+    calling this one after every block has ended.
+    """
 
     def __init__(self, replaced: Any) -> None:
         self.replaced = replaced
@@ -66,7 +71,7 @@ class _Handler:
             _fatal.append(number)
             for listener in _listeners:
                 listener.fatal = number
-            raise _insisted_on(Terminated(number))
+            raise _repeated_if_dropped(Terminated(number))
 
 
 def listen(listener: SignalListener) -> None:
@@ -108,13 +113,17 @@ def stop_listening(listener: SignalListener, before_dying: Callable[[], object])
         _die_of(_fatal[0])
 
 
-def _insisted_on(terminated: Terminated) -> Terminated:
+def _repeated_if_dropped(terminated: Terminated) -> Terminated:
     threads.start(partial(_signal_again_if_dropped, weakref.ref(terminated)))
     return terminated
 
 
 def _signal_again_if_dropped(terminated: "weakref.ref[Terminated]") -> None:
-    """A finalizer or a bare `except` throws it away, and the process would live on as if never told."""
+    """Send the signal again if its exception has been thrown away while a block is still open.
+
+    A finalizer or a bare `except` can swallow it, and the process would then live on as if it had never been
+    told to end. The only sign of that is that nothing refers to the exception any more.
+    """
     while terminated():
         time.sleep(_AGAIN_SECONDS)
     time.sleep(_AGAIN_SECONDS)

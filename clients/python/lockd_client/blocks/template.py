@@ -74,7 +74,7 @@ class Template:
         self._name, self._options = name, options
         self._lists = {"write": names(options.get("write")), "read": names(options.get("read"))}
         self._texts = {term: text for term in ("once", "guid") if isinstance(text := options.get(term), str)}
-        # Each with a text that names it.
+        # Each field, with one of the texts that uses it, for error messages.
         self.fields = {
             re.split(r"[.\[]", field)[0]: text
             for text in (name, *self._lists["write"], *self._lists["read"], *self._texts.values())
@@ -90,7 +90,7 @@ class Template:
     def filled(self, values: Mapping[str, Any]) -> tuple[str, Options]:
         fill = functools.partial(_Filler().vformat, args=(), kwargs=values)
         changed = {term: fill(text) for term, text in self._texts.items()}
-        # Work may have been done under the key as Python itself spells it.
+        # Earlier runs may have spent the key in the spelling that `str.format` gives it.
         if "once" in changed and (former := self._texts["once"].format_map(values)) != changed["once"]:
             changed["former_once"] = self._options.get("former_once") or former
         more = {term: list(map(fill, each)) for term, each in self._lists.items()}

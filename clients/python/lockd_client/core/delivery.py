@@ -16,10 +16,10 @@ def deliver(link: Link) -> Routine[list[str]]:
     link.require_usable()
     messages = []
     for key, method, fields in (yield OnDisk(link.outbox.waiting)):
-        # It may be for another API key.
+        # An ending may belong to a run that another API key started. It then stays in the outbox.
         with suppress(NotPermitted):
             try:
-                # Another version of a client may have kept it.
+                # The file may have been written by another version, with fields that this one does not have.
                 known = {
                     name: value
                     for name, value in (fields | {"explain": True}).items()

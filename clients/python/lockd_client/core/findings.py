@@ -32,7 +32,7 @@ class RemoteWork(NamedTuple):
 
 
 class Findings(NamedTuple):
-    # Those that may still be writing, and that only the supervisor's word accounts for.
+    # The programs that may still be writing. lockd knows of them only from this report.
     programs: Sequence[str] = ()
     connections: Sequence[Sighting] = ()
     remote: Sequence[RemoteWork] = ()
@@ -70,7 +70,7 @@ class Findings(NamedTuple):
         return ", ".join(dict.fromkeys(each.server for each in self.connections if each.state == state))
 
     def unwatched(self) -> "Findings":
-        """Return it as it stands once nobody is left to follow its connections."""
+        """Return these findings with each open connection as unknown, since nobody will follow it now."""
         connections = [
             each._replace(state=UNKNOWN) if each.state == OPEN else each for each in self.connections
         ]

@@ -15,8 +15,8 @@ from lockd_client.errors import Busy, LeaseLost, LockdError, NotPermitted, TooMa
 if TYPE_CHECKING:
     from lockd_client.records import Run
 
-# lockd hears of a new connection at once, and twice more: it can end only a session that it knows
-# to have begun before the last word.
+# After a new connection is found, heartbeats go at the first of these intervals for the second of these
+# times. lockd can end a session only if it knows that the session began before the latest heartbeat.
 _HURRIED_INTERVAL_SECONDS, _HURRY_SECONDS = 0.6, 1.5
 _FOLLOW_SECONDS = 0.05
 _MOST_REMOTE = 20
@@ -28,19 +28,20 @@ class WorkOutcome(NamedTuple):
     """How a run's work ended, whatever that work was. It becomes a Complete or a Fail request."""
 
     failure: str | None
-    # On the link's clock. None if that was past the deadline, when only lockd can say that the lease stood.
+    # When the work ended, on the link's clock. None if that was past the deadline, since only lockd can then
+    # say whether the lease was still held.
     ended_at: float | None = None
     exit_code: int | None = None
     errors: int | None = None
     work_may_go_on: bool = False
-    # Somebody has watched its connections, so that none at all means none.
+    # A supervisor watched its connections, so finding none proves that there are none.
     is_watched: bool = False
     # The files that `errors` came from.
     counted_logs: str = ""
 
 
 class Heartbeater(Protocol):
-    """What carries out a holding's heartbeats, apart from its work."""
+    """Sends a holding's heartbeats in the background."""
 
     def wake(self) -> None: ...
     def stop(self) -> None: ...
@@ -73,7 +74,7 @@ class Holding:
         self.on_news: Callable[[], object] = _do_nothing
         # Called with what lockd has to tell the user, when that changes. It must not block.
         self.on_notice: Callable[[str], object] = _do_nothing
-        # The request has shown the grant's.
+        # The last notice that the user saw. The request has already shown the one in the grant.
         self._notice: str = getattr(grant.message, "message", "")
         self._is_silent = False
         self.grant = grant
@@ -89,7 +90,7 @@ class Holding:
         self.findings = findings
         # lockd may have been told of some work, and then has to hear that it has ended.
         self.has_found_any = bool(step_id or findings.gist)
-        # What its holder knows beyond the findings.
+        # Remote work that the holder has declared, besides what the supervisor has found.
         self._known_remote: list[RemoteWork] = []
         self._is_short_of_room = self._has_failed = False
         self._has_told_of_programs = bool(findings.programs)
@@ -97,7 +98,7 @@ class Holding:
         self._flag_leftovers_at = math.inf
         self.is_settling = False
         self._hurry_ends = 0.0
-        # Gives the findings afresh, for a holder that has no thread to keep them so.
+        # Returns fresh findings. It is set by a holder that has no thread to keep them up to date.
         self.follow: Callable[[], Findings] | None = None
         # The outcome that was last put in the outbox, and its key there if it could be written.
         self._saved_outcome: WorkOutcome | None = None
@@ -139,7 +140,8 @@ class Holding:
         return self.lost
 
     def note(self, findings: Findings, is_final: bool = False) -> None:
-        # A program is news only if lockd knows of none, or a job that starts many would never stop hurrying.
+        # A program is news only if lockd knows of no other. Otherwise a job that starts many programs would
+        # send hurried heartbeats all the time.
         is_news = not findings._replace(programs=()).gist <= self.findings.gist
         is_news |= bool(findings.programs) and not self._has_told_of_programs
         self.findings = findings
@@ -172,7 +174,7 @@ class Holding:
         }
 
     def heartbeats(self) -> Routine[None]:
-        """They go on after a request to stop: the name must stay held until the work has stopped."""
+        """Send heartbeats, even after a request to stop. The name must stay held until the work stops."""
         while not (self._is_silent or self.gone):
             if (rest := self.beats_at - self._link.now()) > 0:
                 yield Sleep(rest)
@@ -243,7 +245,7 @@ class Holding:
     ) -> "Routine[Run | None]":
         """End the run, once nothing is watched any more. Raise LeaseLost if it had ended another way."""
         if self.findings.is_watched and not self.is_settling:
-            # The last word brings the same verdict.
+            # The final request, below, raises the same error.
             with suppress(LeaseLost, TooManyErrors):
                 yield from self.announce(outcome, retry_seconds)
         if self.is_settling:
@@ -278,7 +280,8 @@ class Holding:
 
     def save(self, outcome: WorkOutcome) -> None:
         """Put the ending in the outbox, in case this process does not live to deliver it."""
-        # Whoever delivered it could not say when the statements end, and lockd may not know of them.
+        # An ending is not kept while work is outstanding. Whoever delivered it later could not say when that
+        # work had ended, and lockd may not know of the work at all.
         if self._saved_outcome == outcome or not self.findings._replace(remote=self._remote).is_clear:
             return
         ending = self._ending(outcome) | {
@@ -293,7 +296,7 @@ class Holding:
 
     @property
     def _remote(self) -> list[RemoteWork]:
-        """Requests sort last, and are the ones that can be many."""
+        """All known remote work. Web requests sort last, so they are what a limit cuts off."""
         return sorted({*self._known_remote, *self.findings.remote})
 
     def _was_cut_short(self, has_failed: bool) -> bool:

@@ -24,7 +24,8 @@ log = logging.getLogger("lockd_client")
 
 # The token of a run that lockd has not recorded. Nothing is sent for it, and its start has given the warning.
 UNRECORDED = 0
-# Otherwise an outage would cost a job of a thousand steps a thousand waits.
+# After lockd fails to answer, it is not asked for this long. Otherwise an outage would make a job of a
+# thousand steps wait a thousand times.
 _REST_SECONDS = 30
 _TAG_LENGTH, _UNIQUE_LENGTH = 7, 12
 _SAME_TABLE = ("name", "guid", "session", "kind", "target", "tag", "dialect", "max_length", "prefix")
@@ -118,7 +119,10 @@ class ObservingLink(Link):
 
 
 class PresumingLink(ObservingLink):
-    """For a run that only LOCKD_OBSERVE calls observed. If lockd says that it is guarded, it stays so."""
+    """For a run that may be observed, going only by LOCKD_OBSERVE.
+
+    It asks lockd. If the run turns out to be guarded, this acts as an ordinary link from then on.
+    """
 
     def __init__(self, link: Link, name: str, guid: str) -> None:
         super().__init__(link)
@@ -162,7 +166,7 @@ def link_for(link: Link, name: str, guid: str) -> Link:
 
 
 def _without_verdicts(reply: Reply) -> Reply:
-    """They are in the run's record, and would otherwise stop the work."""
+    """Remove the fields that would stop the work. The run's record in lockd still has them."""
     known = reply.message.DESCRIPTOR.fields_by_name
     for verdict in {"too_many_errors", "stop_reason"}.intersection(known):
         reply.message.ClearField(verdict)
@@ -172,7 +176,7 @@ def _without_verdicts(reply: Reply) -> Reply:
 
 
 def _table_name(request: dict[str, Any]) -> str:
-    """It cannot be one of lockd's, which have a digit where this has an X."""
+    """Make up a name without lockd. It cannot clash with lockd's, which have a digit where this has an X."""
     about = _SAME_TABLE if request.get("session") else ("request_id",)
     digest = hashlib.sha256(ascii([request.get(field) for field in about]).encode()).digest()
     unique = "X" + b32encode(digest).decode()

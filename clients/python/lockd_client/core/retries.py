@@ -23,7 +23,7 @@ _REFUSALS: dict[int, type[LockdError]] = {
     16: NotPermitted,
 }
 
-# A function gives each try the latest word.
+# A request's fields, or a function that gives up-to-date ones for each try.
 Fields = dict[str, Any] | Callable[[], dict[str, Any]]
 
 

@@ -55,7 +55,7 @@ def events(
                 lease.fail(failure)
             has_finished = True
     except AlreadyDone as done:
-        # That of a lease inside the op is the op's own failure.
+        # If a lease inside the op raised it, that is the op's own failure.
         if has_begun:
             raise
         yield from already_done.events(context, str(done))

@@ -17,7 +17,7 @@ from lockd_client.blocks.observed import BaseObservedLease
 from lockd_client.link import caller
 
 _TERMINATING = (signal.SIGINT, signal.SIGTERM)
-# As lockctl.sh has it.
+# lockctl.sh marks its job's programs with the same variable.
 _MARKS = "LOCKD_JOB_MARK"
 
 
@@ -53,7 +53,8 @@ class StepLease(Lease):
 
     def _enter(self) -> None:
         super()._enter()
-        # A program whose shell dies first is known by this. Adopted, it would stay a zombie.
+        # The step's programs inherit this mark, so one whose shell has died can still be found. Adopting such
+        # an orphan instead would leave it a zombie.
         self._mark = caller.new_id()
         os.environ[_MARKS] = ":".join(filter(None, [os.environ.get(_MARKS), self._mark]))
         if self._work:

@@ -34,13 +34,13 @@ def is_inside(block: Enclosure, context: Context) -> bool:
 
 
 def inherited_tokens() -> list[int]:
-    """Return those of the runs whose command this process is part of, outermost first."""
+    """Return the tokens of the runs whose command this process is part of, outermost first."""
     words = f"{os.environ.get('LOCKD_OUTER_TOKENS', '')} {os.environ.get('LOCKD_TOKEN', '')}".split()
     return [int(word) for word in words if word.isdecimal() and len(word) <= 16]
 
 
 def tokens(endpoints: object) -> list[int]:
-    """Return those, and the tokens of the open blocks on this lockd."""
+    """Return the inherited tokens, and those of the open blocks on this lockd."""
     of_blocks = (block.token for block in blocks() if block.endpoints == endpoints)
     # An observed run that lockd has not recorded has the token 0.
     return list(filter(None, [*inherited_tokens(), *of_blocks]))[-_MOST_TOKENS:]

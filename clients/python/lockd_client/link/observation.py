@@ -32,7 +32,10 @@ class Observation:
         return self.holding
 
     def end(self, telling: Routine[object]) -> Routine[None]:
-        """`telling` is the holding's. An ending that lockd does not hear of is left in the outbox."""
+        """Carry out `telling`, the routine that ends the run.
+
+        If lockd is away, the outbox keeps the ending.
+        """
         try:
             if self.holding.run.token != UNRECORDED:
                 with suppress(TooManyErrors):

@@ -35,8 +35,8 @@ def folder() -> Path:
 class DiskOutbox:
     # For the whole process, since a program may make a client for each lease.
     _found_empty_at = -_LOOK_AGAIN_SECONDS
-    # Each with the addresses that did not know it. It is not offered to them at every start.
-    _strangers: ClassVar[set[tuple[str, tuple[object, ...]]]] = set()
+    # Endings that a lockd did not know, each with that lockd's addresses. They are not offered to it again.
+    _not_known: ClassVar[set[tuple[str, tuple[object, ...]]]] = set()
 
     def __init__(self, addresses: Sequence[object]) -> None:
         self._addresses = tuple(addresses)
@@ -74,7 +74,7 @@ class DiskOutbox:
         paths = []
         with suppress(OSError):
             paths = sorted(path for path in folder().iterdir() if path.suffix in (".Complete", ".Fail"))
-        paths = [path for path in paths if (str(path), self._addresses) not in self._strangers]
+        paths = [path for path in paths if (str(path), self._addresses) not in self._not_known]
         if not paths:
             DiskOutbox._found_empty_at = caller.now()
         endings = []
@@ -92,7 +92,7 @@ class DiskOutbox:
             Path(key).unlink()
 
     def set_aside(self, key: str) -> None:
-        self._strangers.add((key, self._addresses))
+        self._not_known.add((key, self._addresses))
         with suppress(OSError):
             if time.time() - Path(key).stat().st_mtime > _KEPT_SECONDS:
                 self.discard(key)

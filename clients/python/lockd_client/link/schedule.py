@@ -9,7 +9,7 @@ from lockd_client.link.per_process import PerProcess
 
 # Heartbeats that fall due in one slot leave in one frame.
 _SLOT_SECONDS = 0.02
-# A timed wait does not count suspend, so the clock that does is read at least this often.
+# A timed wait stands still while the host is suspended, so `caller.now()` is read at least this often.
 _LONGEST_SLEEP_SECONDS = 1.0
 
 Beat = Callable[[], None]

@@ -1,7 +1,7 @@
-"""This process's connections: one Session stream to each address, shared by every thread.
+"""This process's connections to lockd: one gRPC stream to each address, shared by every thread.
 
-They run on grpclib rather than grpcio, whose C core can hang or abort a forked child while a
-heartbeat is in flight. Here a child just starts afresh.
+They run on grpclib rather than grpcio, whose C core can hang or abort a forked child while a heartbeat is in
+flight. Here a child just starts afresh.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from lockd_client.link.per_process import PerProcess
 from lockd_proto.lockd_pb2 import Call, Result, SessionRequest, SessionResponse
 from lockd_shared import wire
 
-# A held call must notice a silent link in time to keep its turn in the queue.
+# A call that is waiting at lockd must notice a dead connection in time to keep its place in the queue.
 _KEEPALIVE = Configuration(
     _keepalive_time=1.0,
     _keepalive_timeout=2.0,
@@ -127,7 +127,7 @@ class CallStream:
             async with channel.request(
                 route, Cardinality.STREAM_STREAM, SessionRequest, SessionResponse, metadata=metadata
             ) as stream:
-                # A held call would otherwise wait its whole poll for a host that is gone.
+                # Without a limit, a long poll would wait all its time for a host that is gone.
                 await asyncio.wait_for(stream.send_request(), _CONNECT_SECONDS)
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._write(stream))

@@ -25,14 +25,15 @@ def start(work: Callable[[], object]) -> None:
 
 
 def _without_signals(work: Callable[[], object]) -> None:
-    # Otherwise one that the program later blocks, to wait for it, would come here and end the process.
+    # Our threads take no signals. If the program blocks one in order to wait for it, the kernel would
+    # otherwise deliver it here, and that would end the process.
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGSEGV, signal.SIGBUS})
     work()
 
 
 def park(run_there: Callable[[Callable[[], None]], object]) -> None:
-    """Halt one of them for good. With green threads patched in, it would crash Python by waking at exit."""
+    """Block one of our threads for ever. Under green threads, it would crash Python by waking at exit."""
     parked, for_ever = real_lock(), real_lock()
     parked.acquire()
     for_ever.acquire()

@@ -41,7 +41,7 @@ class Transport(Driver):
     """A driver with this process's own connections, which can keep a lease as well."""
 
     def send(self, effect: Send, may_hang_up: bool = True) -> Result:
-        """A try that times out on a silent connection ends it, and every call on it, if it `may_hang_up`."""
+        """Make one try. With `may_hang_up`, a time-out on a silent connection closes it for every caller."""
         arrived = threading.Lock()
         arrived.acquire()
         attempt = Try(self.endpoints[effect.address], effect, arrived.release)
@@ -75,7 +75,7 @@ class Background:
         self._schedule.set(self._step, at)
 
     def wake(self) -> None:
-        # Not `_step` itself, whose time a step in progress is about to set.
+        # This cannot schedule `_step` itself, since a step that is in progress would overwrite that time.
         self._schedule.set(self._step_early, 0)
 
     def stop(self) -> None:

@@ -16,5 +16,5 @@ class Pace:
         )
 
     def note(self, cpu_seconds: float) -> None:
-        """One costly turn, as for an import or a new connection, must not make the next rest long."""
+        """Take the lesser of the last two costs, so that one slow turn does not make the next rest long."""
         self.cost_seconds, self._last_cost = min(cpu_seconds, self._last_cost), cpu_seconds

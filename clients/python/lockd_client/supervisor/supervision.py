@@ -13,17 +13,17 @@ if TYPE_CHECKING:
 
     from lockd_client.supervisor.processes.suspension import Suspension
 
-# A timed wait does not count the host's sleep, so the clock that does is read at least this often.
+# A timed wait stands still while the host is suspended, so `now()` is read at least this often.
 _LONGEST_REST_SECONDS = 0.25
 _SHORTEST_REST_SECONDS = 0.02
 # While the work's servers are given a moment to hang up, somebody is waiting for the outcome.
 _BRISK_SECONDS = 0.002
-# One that took longer met a frozen host, and says nothing of the next.
+# A look that took longer than this met a frozen host, and says nothing about how long the next will take.
 _LONGEST_LOOK_SECONDS = 0.15
 
 
 class SupervisedWork(Protocol):
-    """What is supervised. These differ in what they may stop, and are all released alike."""
+    """What is supervised. Each kind differs in what may be stopped, but the same rule frees its names."""
 
     @property
     def looks_at(self) -> float:

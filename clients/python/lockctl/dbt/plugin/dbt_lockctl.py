@@ -32,7 +32,7 @@ Relation = tuple[str, ...]
 _OLDEST_DBT = (1, 8)
 _BUILT = ("model", "seed", "snapshot")
 _TESTS = ("test", "unit_test")
-# Others, such as `compile`, go through the models without building them.
+# Other commands, such as `compile`, go through the models without building them.
 _BUILDING_COMMANDS = ("build", "run", "seed", "snapshot", "retry")
 _HTTP_WAREHOUSES = ("snowflake", "bigquery", "databricks", "trino", "clickhouse", "athena")
 
@@ -72,7 +72,7 @@ class Graph:
             relations |= self._own(parent)
             if other := self._deferred.get(parent):
                 relations.add(_relation(other["database"], other["schema"], other["alias"]))
-            # Neither has rows of its own, so to read it is to read its parents.
+            # An ephemeral model or a view has no rows of its own, so to read it is to read its parents.
             if self._materialized(parent) in ("ephemeral", "view"):
                 unvisited += self.parents(parent)
         return relations
@@ -146,7 +146,7 @@ class Lister(NodeListener):
 
 
 class ClaimGuard(NodeListener):
-    """Fails a node that has outgrown the claims, before it sends any statement."""
+    """Fails a node that would touch an unclaimed table, before it sends any statement."""
 
     def __init__(self, folder: Path, context: dict[str, Any]) -> None:
         super().__init__(folder, context)
@@ -174,7 +174,7 @@ class Recorder(NodeListener):
         super().__init__(folder, context)
         # A microbatch model starts and finishes once more for each of its batches.
         self._depth: Counter[str] = Counter()
-        # Of the nodes that have begun. One that is skipped never does.
+        # The rows written by each node that has begun. A node that is skipped never begins.
         self._rows: dict[str, int | None] = {}
         self._note(kind="loaded")
 
@@ -206,7 +206,7 @@ class Recorder(NodeListener):
             self._note(kind="ended", step=self._step(node_id), rows=rows, failed=failed)
 
     def _tested(self, test_id: str) -> str:
-        """A test of several models, and of none in particular, stands for itself."""
+        """Return the model that the test is about, or the test itself if it is about no single model."""
         # `dbt retry` keeps its manifest to itself.
         if "manifest" not in self._context:
             return test_id
@@ -241,7 +241,8 @@ class Tagger:
         def add_tagged_query(manager: Any, sql: str, *arguments: Any, **options: Any) -> Any:
             return add_query(manager, self._tagged(manager.TYPE, sql), *arguments, **options)
 
-        # Some adapters never reach the second. Others split a script after the first, and then do.
+        # Both are needed. Some adapters never call `add_query`. Others add the comment to a whole script, and
+        # then split that into statements for `add_query`.
         BaseConnectionManager._add_query_comment = add_comment_and_tag
         SQLConnectionManager.add_query = add_tagged_query
 
@@ -252,10 +253,10 @@ class Tagger:
             _note(self._folder, kind="remote", warehouse=warehouse)
             self._noted.add(warehouse)
         if warehouse == "athena":
-            # It refuses such a comment in some of its DDL.
+            # Athena refuses such a comment in some of its DDL.
             return sql
         if warehouse == "snowflake":
-            # It drops a leading comment from its history.
+            # Snowflake drops a leading comment from its history, so this one goes last.
             statement = sql.rstrip().rstrip(";")
             return sql if statement.endswith(self._comment) else f"{statement}\n{self._comment}"
         return sql if sql.startswith(self._comment) else f"{self._comment} {sql}"

@@ -85,7 +85,7 @@ class BlockWork(ConnectionWatch):
         is_interrupted: bool,
         is_own_context: Callable[[Context], bool],
     ) -> bool:
-        """Return whether it was cut short."""
+        """Note what the block leaves behind as it ends, and return whether it was cut short."""
         if self.mark and has_failed:
             self._find_marked(self.mark)
         with self._process.lock:
@@ -105,7 +105,7 @@ class BlockWork(ConnectionWatch):
             if has_failed:
                 self._calls = callers.calls_in_threads(is_own_context)
             if not self._calls:
-                self._draw_the_line()
+                self._stop_counting_new_work()
         return self._is_cut_short
 
     def close(self) -> None:
@@ -126,7 +126,7 @@ class BlockWork(ConnectionWatch):
             if self._calls and all(each.done() for each in self._calls):
                 self._calls = []
                 self.lookout.look()
-                self._draw_the_line()
+                self._stop_counting_new_work()
             return bool(self._calls or (self._offspring and self._offspring.at_work(from_root=False)))
 
     def processes(self) -> list[psutil.Process]:
@@ -169,7 +169,7 @@ class BlockWork(ConnectionWatch):
             return self._handed_over or super().findings()
 
     def _tell(self) -> None:
-        """While it is open, its heartbeats say what it has, in case they stop."""
+        """While the block is open, its heartbeats carry its findings, in case this process dies."""
         if self.scope.is_open and not self.is_short:
             self._holding.note(self.findings())
 
@@ -220,7 +220,7 @@ class BlockWork(ConnectionWatch):
             self._awaited.update(programs)
         return programs
 
-    def _draw_the_line(self) -> None:
+    def _stop_counting_new_work(self) -> None:
         """From now on, only the programs that it waits for, and their descendants, can add to its work."""
         connections, programs = self._own(), self._programs()
         if any(each.is_held and each.pid == os.getpid() for each in connections):
@@ -242,7 +242,10 @@ class BlockWork(ConnectionWatch):
                 connection.is_abandoned |= are_abandoned
 
     def _find_marked(self, mark: str) -> None:
-        """A program whose shell has ended is no descendant. Adopted, it would stay a zombie."""
+        """Find the programs that have the block's mark.
+
+        One whose shell has ended is no longer a descendant.
+        """
         # A signal to the whole group can end a program before any look. Its socket shows once it is dead.
         gives_up_at = now() + GRACE_SECONDS
         with suppress(OSError):

@@ -33,7 +33,7 @@ def was_cut_short(error: BaseException | None) -> bool:
 
 
 def was_interrupted(error: BaseException | None) -> bool:
-    """The same, but not for the code's own time-out on a call, unless that was to a warehouse."""
+    """Like `was_cut_short`, but the code's own time-out counts only if its call was to a warehouse."""
     if error is not None and not isinstance(error, Exception | SystemExit):
         return True
     for each in _with_causes(error):
@@ -54,9 +54,10 @@ def signs_on_stacks() -> set[tuple[str, str]]:
 
 
 def abandoned_by(error: BaseException | None) -> dict[int, Wait]:
-    """Return the sockets that it left in mid statement, by inode. Only psycopg leaves one open.
+    """Return, by inode, the sockets that this exception left in the middle of a statement.
 
-    One on which a thread is at work has gone back to its pool since, and is somebody else's.
+    Only psycopg leaves such a socket open. One that a thread is using has gone back to its pool since, and
+    now belongs to somebody else.
     """
     interruptions = (each for each in _with_causes(error) if _package(type(each).__module__) != "psycopg")
     frames = (frame for each in interruptions for frame, _ in traceback.walk_tb(each.__traceback__))
@@ -78,7 +79,7 @@ def waits_in_threads() -> dict[int, Wait]:
 
 
 def frames_of(caller: "FrameType | asyncio.Task[Any] | None") -> list[FrameType]:
-    """Return its innermost ones, innermost first."""
+    """Return the caller's innermost frames, innermost first."""
     if isinstance(caller, asyncio.Task):
         return list(reversed(list(_awaiting(caller))[-_INNERMOST:]))
     return [frame for frame, _ in islice(traceback.walk_stack(caller), _INNERMOST)] if caller else []

@@ -17,7 +17,7 @@ from lockd_client.supervisor.sockets.lookout import Lookout
 
 
 class FamilySocketView(SocketView):
-    """The parent says which sockets it has, and copies for us those that we may not."""
+    """The parent tells us which sockets it has, and sends us copies of those that we may not open."""
 
     def __init__(
         self, parent: int, pids: Callable[[], list[int]], ask: Callable[[SocketCopy], object]
@@ -82,7 +82,7 @@ class Family(ConnectionWatch):
 
     def is_at_work(self) -> bool:
         if self.parent_is_at_work:
-            # Often, since the parent's death would scatter those that are not yet known.
+            # Count them at every turn. If the parent died, a program that is not yet known would be lost.
             self.offspring.count(self._counts_from_parent)
             return True
         self._programs = self.offspring.at_work(self._counts_from_parent)
@@ -94,7 +94,7 @@ class Family(ConnectionWatch):
         return [psutil.Process(self._parent), *programs] if is_included else programs
 
     def terminate(self) -> None:
-        """The parent is told in words, so that it can raise."""
+        """Signal only the programs. The parent gets a message instead, so that it can raise an exception."""
         tree.signal_all(self._stoppable(), signal.SIGTERM)
 
     def suspension(self) -> Suspension:

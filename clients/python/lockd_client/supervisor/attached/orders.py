@@ -22,7 +22,7 @@ class StepOrders(NamedTuple):
 
 
 class Handover(NamedTuple):
-    """A block has ended, and its process is about to. See its work out, and end its run."""
+    """A block has ended, and its process is exiting. Wait for the block's work, and then end its run."""
 
     endpoints: list[Endpoint]
     grant: bytes
@@ -31,14 +31,14 @@ class Handover(NamedTuple):
     connections: list[DatabaseConnection]
     # When each started, by its id.
     programs: dict[int, float]
-    # Those of them that are surely the block's own, if it was to stop its programs.
+    # The programs to stop. They are surely the block's own, and it was given `leftovers="stop"`.
     to_stop: list[int]
     is_cut_short: bool
     findings: Findings
 
 
 class Sockets(NamedTuple):
-    """Those of the process, which the supervisor process may not be allowed to see."""
+    """The supervised process's sockets. The supervisor process may not be allowed to see them itself."""
 
     held: dict[int, SocketPlace]
     has_driver: bool
@@ -47,7 +47,7 @@ class Sockets(NamedTuple):
 
 
 class SocketCopy(NamedTuple):
-    """From the supervisor process, a request for one. Back to it, word that the descriptor follows."""
+    """From the supervisor, this asks for a copy of a socket. Sent back, it says that the copy follows."""
 
     inode: int
     place: SocketPlace
@@ -58,7 +58,7 @@ class StepEnd(NamedTuple):
     # It was skipped, or will go on later.
     is_unfinished: bool = False
     is_cut_short: bool = False
-    # Not merely by its own code's time-out.
+    # It was cut short from outside, and not merely by a time-out in its own code.
     is_interrupted: bool = False
     # The inodes of the sockets that it left in mid statement.
     abandoned: frozenset[int] = frozenset()

@@ -39,11 +39,15 @@ class BlockScope:
 class Owners:
     def __init__(self) -> None:
         self._of_programs: dict[int, BlockScope | None] = {}
-        # Each with the request for which that block's own code was seen to wait.
+        # For each connection: the block whose code was seen waiting on it, and the request that it waited
+        # for.
         self._of_requests: dict[DatabaseConnection, tuple[BlockScope | None, int | None]] = {}
 
     def note_programs(self, programs: dict[int, Program], scopes: Iterable[BlockScope]) -> None:
-        """Each is settled when it is first seen, so that it stays its block's after that has ended."""
+        """Decide each program's block when the program is first seen.
+
+        That holds after the block has ended.
+        """
         if not programs.keys() <= self._of_programs.keys():
             outermost = {each.thread_id: each for each in reversed(list(scopes)) if each.is_open}
             for pid, program in programs.items():

@@ -11,6 +11,7 @@ from lockd_client.supervisor.attached.orders import Handover
 
 
 def hand_over(handover: Handover) -> None:
+    """Leave a block's outstanding work to a supervisor process, since this process is exiting."""
     _, channel = start_supervisor(each.copy.fileno() for each in handover.connections if each.copy)
     with channel:
         channel.send(handover)

@@ -1,4 +1,4 @@
-"""The side of the process that has a supervisor process."""
+"""A step that runs in this process, such as an Airflow task, while a second process supervises it."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ _UNWIND_SECONDS = 5
 
 
 class SupervisedStep:
-    """Make it on the main thread. It raises Busy if the step must wait."""
+    """Starts the step and its supervisor, or raises Busy if the step must wait. Use it on the main thread."""
 
     def __init__(self, orders: StepOrders, signs: Iterable[tuple[str, str]] = ()) -> None:
         if sys.platform != "linux":
@@ -44,7 +44,8 @@ class SupervisedStep:
         self._supervisor, self._channel = start_supervisor()
         try:
             self._channel.send(orders)
-            # What it has before the step is no part of that. A child has these too, until it execs.
+            # The sockets that are open before the step are not the step's. A child has them too, until it
+            # execs.
             self._channel.send(self._sockets())
             started = self._channel.recv()
         except BaseException:
@@ -61,7 +62,7 @@ class SupervisedStep:
         threading.Thread(target=self._converse, daemon=True).start()
 
     def finish(self, end: StepEnd) -> None:
-        """Unless it has failed, raise if the work does not count as done."""
+        """End the step. If `end` is a success but the work does not count as done, raise the reason."""
         was_cut_short = not end.failure and (self._lost or self._was_signalled)
         if self._was_signalled:
             end = StepEnd(

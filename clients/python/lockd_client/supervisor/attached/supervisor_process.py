@@ -51,7 +51,7 @@ class StepSupervisor:
         except LockdError as refusal:
             self._say(refusal)
             if isinstance(refusal, Unavailable):
-                # lockd may yet open it.
+                # lockd may still start the step, and an open step would keep its run from ending.
                 with suppress(LockdError):
                     request = self._request() | {"failed": True}
                     self._transport.call("EndStep", request, retry_seconds=LONG_PATIENCE_SECONDS)
@@ -129,7 +129,7 @@ class StepSupervisor:
         self._supervision.machine.exited(tree.now(), bool(end.failure), end.is_cut_short)
 
     def _succeed(self, end: StepEnd) -> LockdError | None:
-        """The run stays open, since the task can yet fail. Return why it must."""
+        """End the step but not the run, since the task can still fail. Return an error if it must fail."""
         if self._orders.is_whole_run and self._holding.findings.is_watched and not end.is_unfinished:
             # The run does not settle meanwhile, so nothing else would say why it still holds its names.
             self._holding.note_leftovers(["a statement running"])
@@ -153,7 +153,7 @@ class StepSupervisor:
             self._end_step(failed=True)
 
     def _fail_run_if_alone(self, failure: str) -> bool:
-        """Only a run that is settling has its sessions ended by lockd."""
+        """Fail the run if no other step is open, since lockd ends only a settling run's sessions."""
         owner = self._orders.credentials
         with suppress(LockdError):
             run = self._transport.call("Heartbeat", owner).fields["run"]

@@ -1,4 +1,4 @@
-"""One lookout for all of a process's lease blocks. It takes no look for a short one."""
+"""The one lookout that all of a process's lease blocks share. It does not look at all for a short block."""
 
 import logging
 import os
@@ -19,18 +19,19 @@ from lockd_client.supervisor.sockets.lookout import Lookout
 
 log = logging.getLogger("lockd_client")
 
-# A block that ends well sooner than this has had no time to give up on a statement.
+# A block that succeeds in less time than this cannot have given up on a statement.
 SHORT_SECONDS = 0.02
 _TICK_SECONDS = 0.05
-# Telling each block what was seen rests for so many times as long as it took.
+# After telling the blocks what was seen, rest for this many times as long as that took.
 _REST_PER_TELLING = 200
-# Blocks that end well share a look, so that looking takes a tenth of the time at most.
+# Blocks that succeed share a recent look, so that looking takes at most a tenth of the time.
 _REST_PER_LAST_LOOK = 10
 
 
 class ThisProcess:
     def __init__(self) -> None:
-        # A real one, whatever gevent has patched. A signal's handler may take it again.
+        # A real lock, even if gevent has patched `threading`. It is re-entrant for the sake of signal
+        # handlers.
         self.lock = RLock()
         self.offspring, self.owners = Offspring(os.getpid()), Owners()
         self.lookout = Lookout(SocketView(self._pids), Evidence(ignored_ports=exports.lockd_ports([])))

@@ -7,7 +7,8 @@ import psutil
 
 from lockd_client.supervisor.processes import tree
 
-# multiprocessing and joblib keep the first for as long as its own parent lives. The second is our own.
+# Processes that never count as work. multiprocessing and joblib keep the first for as long as its parent
+# lives. The second is our own supervisor.
 _HELPERS = (".resource_tracker import main", "lockd_client.supervisor.attached.supervisor_process")
 
 
@@ -69,7 +70,7 @@ def _group() -> set[int]:
 
 
 def _is_idle_forkserver(program: psutil.Process, command: str) -> bool:
-    """Its workers have its command line too, but so does their parent."""
+    """A fork server's workers have the same command line, so the server is the one whose parent's differs."""
     if "multiprocessing.forkserver" not in command or program.children():
         return False
     parent = program.parent()

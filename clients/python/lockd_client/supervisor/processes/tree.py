@@ -48,7 +48,7 @@ def descendants(root: int | None = None) -> "list[psutil.Process]":
 
 
 def glimpse(root: int | None = None) -> list[int]:
-    """Return their ids without reading every process of the host. One may be missed while others end."""
+    """Return the descendants' ids cheaply. One may be missed while others are ending."""
     if not lists_children():
         return [process.pid for process in descendants(root)]
     pids = [root or os.getpid()]
@@ -93,7 +93,10 @@ def lists_children() -> bool:
 
 
 def collect_adopted() -> None:
-    """A zombie seems alive to `kill -0`. Take only what we cannot have started, and so nobody waits for."""
+    """Reap the orphans that we have adopted, since a zombie still seems alive to `kill -0`.
+
+    Only processes that we cannot have started are reaped, so no exit code is taken from code that awaits it.
+    """
     for pid in glimpse():
         with suppress(OSError):
             if os.getsid(pid) not in (pid, os.getsid(0)):

@@ -29,7 +29,7 @@ _PROVIDERS = {
     (CLIENT, "databricks"): ("databricks.operators.databricks_sql.", "databricks.hooks.databricks_sql."),
     (CLIENT, "trino"): ("trino.",),
     (CLIENT, "athena"): ("amazon.aws.operators.athena", "amazon.aws.hooks.athena"),
-    # A login cannot see these, since the history of queries leaves out clusters.
+    # lockd's login to Databricks cannot see these, since its history of queries leaves out clusters.
     (LAUNCHER, "a Databricks job"): (
         "databricks.operators.databricks.",
         "databricks.operators.databricks_workflow.",
@@ -57,7 +57,7 @@ _PORTS = {8123: "clickhouse"}
 
 
 def sure_kinds(pid: int, port: int) -> set[str]:
-    """Return those that this very connection is to. A library shows only that some connection may be."""
+    """Return the kinds of warehouse that this very connection is to, going by its program and port."""
     return set(filter(None, [WAREHOUSE_PROGRAMS.get(tree.name(pid)), _PORTS.get(port)]))
 
 

@@ -15,7 +15,7 @@ _SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W
 # A tunnel, a subsystem such as sftp, or a question.
 _SSH_RUNS_NOTHING = {"-N", "-W", "-O", "-s", "-G", "-V", "-Q"}
 _MOVES_FILES = re.compile(r"(git-(upload|receive)-pack|rsync --server|scp( -\w+)* -[tf]) [^;&|`$\n]*")
-# Of docker, kubectl and their like. The others only read, build or copy.
+# The verbs of docker, kubectl and their like that start work. Their other verbs only read, build or copy.
 _STARTING_VERBS = {
     "run",
     "exec",
@@ -64,7 +64,7 @@ def ssh_launches(arguments: list[str], guid: str | None) -> bool:
 
 
 def _is_one_step(command: str, guid: str | None) -> bool:
-    """`lockctl step` keeps its run until its work has ended, and so needs nobody else's word."""
+    """Return whether the remote command is just a `lockctl step` of this run, which supervises itself."""
     reader = shlex.shlex(command, posix=True, punctuation_chars=";&|()\n")
     reader.whitespace, reader.whitespace_split, reader.commenters = " \t", True, ""
     try:
@@ -79,7 +79,7 @@ def _is_one_step(command: str, guid: str | None) -> bool:
 
 
 class ExitWatch:
-    """How a process ends, whoever its parent is. Linux says so from 6.15 on."""
+    """Finds out how a process ends, even if it is not our child. That needs Linux 6.15 or newer."""
 
     def __init__(self, pid: int) -> None:
         self._descriptor: int | None = None

@@ -15,14 +15,14 @@ from lockd_shared.remote import CLIENT, HIDDEN, LAUNCHER, REQUEST
 
 # A web API answers sooner than this, and a query that is worth a lease takes longer.
 UNANSWERED_SECONDS = 2.0
-# Anything younger may be a goodbye.
+# Bytes that were sent more recently than this may be a goodbye, and not a request.
 _WAITED_SECONDS = 0.3
 _SHORTEST_REST_SECONDS, _REST_PER_SAMPLE = 0.4, 500
 # Its last counts can come this long after a socket was closed.
 _CLOSING_SECONDS = 1.0
 _MOST_SIGNS = 200
-# They keep no idle connection, so a quiet one awaits its answer even if the server spoke last. Under TLS 1.3
-# it has, since its session tickets cross the first request.
+# These programs keep no idle connection, so a quiet one is waiting for its answer even if the server spoke
+# last. Under TLS 1.3 the server often has, since its session tickets cross the first request.
 _NEVER_IDLE = ("curl", "wget")
 
 
@@ -54,7 +54,8 @@ class _Web:
 
 class RemoteSigns:
     def __init__(self) -> None:
-        # Those whose libraries say nothing. An Airflow task has loaded whatever its DAG's file imports.
+        # Processes whose loaded libraries are no evidence. An Airflow task has loaded whatever its DAG's file
+        # imports.
         self.distrusted: set[int] = set()
         self._signs: dict[tuple[object, ...], RemoteSign] = {}
         self._launchers: dict[int, tuple[RemoteSign, launchers.ExitWatch]] = {}
@@ -77,7 +78,7 @@ class RemoteSigns:
         self._signs[key] = sign
         sign.seen_at = max(sign.seen_at, used_at)
         if len(self._signs) > _MOST_SIGNS:
-            # The latest of each sort says all that those of earlier processes did.
+            # Keep only the latest sign of each sort. It says all that the earlier ones did.
             latest = {(each.kind, each.place, each.was_abandoned): key for key, each in self._signs.items()}
             self._signs = {key: self._signs[key] for key in list(latest.values())[-_MOST_SIGNS // 2 :]}
         return sign

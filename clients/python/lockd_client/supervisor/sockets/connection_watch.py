@@ -17,7 +17,7 @@ class ConnectionWatch:
         self.lookout = lookout
         # If not, a connection that outlives the work in some other process is somebody else's concern.
         self.counts_held = True
-        # Those that the work has done with, each with the request that it had then.
+        # The connections that the work has finished with, each with the request that was waiting then.
         self._left: dict[DatabaseConnection, int | None] = {}
         self._answered: set[DatabaseConnection] = set()
         self._has_ended = self._has_sought_orphans = False
@@ -25,7 +25,7 @@ class ConnectionWatch:
         self._was_seen_last = False
         self._has_failed = False
         self._cut_short_at: float | None = None
-        # What cut it short was only its own code's time-out, on a call to no known warehouse.
+        # The work was cut short only by its own time-out, on a call that was not to a known warehouse.
         self.has_only_given_up = False
 
     @property
@@ -48,7 +48,8 @@ class ConnectionWatch:
             if connection not in self._left:
                 self._left[connection] = connection.request
                 is_idle = connection.request is None or (connection.may_stay_silent and not is_cut_short)
-                # One that no process is seen to have may be a dying one's, with a notice hiding its request.
+                # If no process is seen to have it, it may belong to one that is dying. It may then look idle
+                # only because a notice from the server passed for an answer.
                 is_held = connection.is_held and (connection.place is not None or not is_cut_short)
                 if connection.state == OPEN and is_held and is_idle:
                     self._answered.add(connection)

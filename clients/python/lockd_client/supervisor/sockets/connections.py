@@ -25,7 +25,7 @@ class Scene(NamedTuple):
 class DatabaseConnection:
     client = ""
     copy: RawSocket | None = None
-    # Its client's having had the last word may mean nothing, so after a success it is taken to.
+    # A healthy client of this server may speak last, so after a success that is not taken for a request.
     may_stay_silent = False
     # Its server is a pooler or a proxy.
     is_relay = False
@@ -63,7 +63,7 @@ class DatabaseConnection:
 
     @property
     def is_unanswered(self) -> bool:
-        """It is known to have been kept waiting, so a moment more will hardly see it end."""
+        """A request is known to have been waiting, so it is unlikely to end in the next moment."""
         return self.request is not None
 
     @property
@@ -90,7 +90,10 @@ class DatabaseConnection:
 
 
 class UnixConnection(DatabaseConnection):
-    """It has no counts of traffic. But the server's end is on this host, and lives as long as its session."""
+    """Linux counts no traffic for these.
+
+    But the server's end is visible, and lasts as long as its session.
+    """
 
     def __init__(self, inode: int, place: SocketPlace | None, peer: int, path: str) -> None:
         super().__init__(inode, place, path)

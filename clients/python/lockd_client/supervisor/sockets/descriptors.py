@@ -85,7 +85,10 @@ class SocketView:
 
 
 def adopted(descriptor: int) -> RawSocket:
-    """A copy shares its flags with the job's socket. Told that it never waits, Python leaves those alone."""
+    """Wrap a copied descriptor without changing its flags, which it shares with the job's own socket.
+
+    Python leaves the flags alone if it is told that the socket is already non-blocking.
+    """
     return RawSocket(-1, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, 0, descriptor)
 
 

@@ -69,7 +69,7 @@ class Evidence:
         self.database_ports = {*database_ports, *typed}
         # lockd's own, and the user's.
         self.ignored_ports = set(ignored_ports)
-        # Processes that have said so themselves, since we may not look into them.
+        # Processes that have told us that they have a database driver, since we may not look into them.
         self.with_driver: set[int] = set()
         # By the inode of the listener.
         self._local_servers: dict[int, str] = {}
@@ -135,7 +135,7 @@ def is_client(pid: int) -> bool:
 
 
 def waits_for_socket(pid: int) -> bool:
-    """For such a program this means that a statement is running, even if a notice has come since."""
+    """For a program such as psql, this means that a statement is running, even if a notice has come since."""
     return bool(_SOCKET_WAITS.search(tree.read(pid, "wchan"))) and not _reads_a_terminal(pid)
 
 

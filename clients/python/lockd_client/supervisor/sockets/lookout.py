@@ -31,7 +31,10 @@ _MOST_COPIES = 400
 
 
 class Lookout:
-    """A look goes through every process's files. A check, which costs less, goes to the known connections."""
+    """It has two ways to watch. A look reads every process's open files, and so finds new connections.
+
+    A check costs less, and only follows the connections that are already known.
+    """
 
     def __init__(self, view: SocketView, evidence: Evidence, inherited: Collection[int] = ()) -> None:
         """`inherited` has the inodes of sockets that were there before the work, and are not its own."""
@@ -126,7 +129,10 @@ class Lookout:
         return found
 
     def note_unix_streams(self) -> None:
-        """A Unix socket has no age, so `find_orphans` knows a new one only by its not having been there."""
+        """Remember which Unix sockets exist.
+
+        They have no age, so `find_orphans` needs this to tell new ones.
+        """
         if now() - self._unix_streams_at >= _UNIX_STREAMS_SECONDS:
             self._unix_streams, self._unix_streams_at = kernel.unix_streams_if_known(), now()
 

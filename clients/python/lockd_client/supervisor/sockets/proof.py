@@ -7,7 +7,7 @@ a request that nobody answered. And a hang-up may be a pooler's or a proxy's, wi
 from enum import Enum, auto
 from typing import NamedTuple
 
-# Anything younger may be a goodbye, to which a server's answer is to hang up.
+# Bytes that were sent more recently than this may be a goodbye, which a server answers by hanging up.
 GOODBYE_SECONDS = 0.2
 # A database hangs up together with its last answer. After this much silence, a proxy has timed out.
 SILENCE_SECONDS = 0.8
@@ -66,7 +66,7 @@ class Conversation:
     def __init__(self) -> None:
         # The latest sample from when both sides were still there.
         self.last: Traffic | None = None
-        # One from when a request is known to have been waiting.
+        # A sample from a moment when a request is known to have been waiting.
         self._asked: Traffic | None = None
 
     def note(self, traffic: Traffic, client_waits: bool = False) -> None:
@@ -102,7 +102,7 @@ class Conversation:
     def left_a_request(
         self, final: Traffic | None, lingered_seconds: float, is_gone: bool, is_cut_short: bool
     ) -> bool:
-        """For a socket of which we have no copy, so that nothing it does from now on could be proof."""
+        """Return whether the client left a request unanswered, on a socket of which we have no copy."""
         if final:
             # A client closes its socket together with its goodbye.
             was_kept_open = self.last is not None and self.last.spoke_last and self.last.sent == final.sent

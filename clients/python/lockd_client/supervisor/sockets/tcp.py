@@ -174,7 +174,7 @@ class TcpConnection(DatabaseConnection):
                 not self.may_stay_silent and self._left_a_request(is_gone=False)
             ):
                 self._conclude(is_proven=False)
-        # Nothing says that one with no inode was ever the work's.
+        # One that never spoke, or that no process of the work was seen to have, is not waited for.
         elif not (self.counts and self.inode):
             self._conclude(is_proven=True)
         # Its last counts can come a moment after it has gone.
@@ -205,7 +205,10 @@ class TcpConnection(DatabaseConnection):
         return self.final is not None and self._conversation.has_said_more(self.final)
 
     def _only_relay_vouches(self) -> bool:
-        """What a killed client last read may have been a notice, and a pooler hangs up in any case."""
+        """Return whether the only sign of the end is a pooler's hang-up, which comes even in mid statement.
+
+        What a killed client last read proves nothing either, since it may have been a notice.
+        """
         return self.is_relay and not self._said_goodbye()
 
     def _was_cut(self, is_closed_both_ways: bool) -> bool:
