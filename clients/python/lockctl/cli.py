@@ -75,6 +75,9 @@ def lockctl() -> None:
 
     If lockd has API keys, put yours in LOCKD_API_KEY, or name its file in LOCKD_API_KEY_FILE.
 
+    Most jobs need only `run`. `lockctl COMMAND --help` explains a command, and docs/concepts.md explains
+    words such as lease, plan and stale.
+
     \b
     Example:
       lockctl run dw/nightly -- ./load.sh

@@ -184,7 +184,7 @@ class _Text:
 
 def _check_match(match: str, log_format: str | None) -> None:
     if log_format and log_format != "lines":
-        raise InvalidInput(f"a pattern picks lines, so it cannot go with the log format {log_format}")
+        raise InvalidInput(f"log_match picks lines, so it cannot go with the log format {log_format}")
     try:
         parse_line_pattern(match)
     except ValueError as error:

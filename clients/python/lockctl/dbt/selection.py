@@ -84,7 +84,7 @@ def _place_of_command(arguments: list[str]) -> int:
             if at == 0 or arguments[0].startswith("-"):
                 return at
             break
-    raise InvalidInput(f"--lock-models can tell what is written only for dbt {', '.join(_KINDS)}")
+    raise InvalidInput(f"--lock-models works only with these dbt commands: {', '.join(_KINDS)}")
 
 
 def _apart(word: str) -> list[str]:

@@ -54,8 +54,9 @@ class Relay:
                         f"lockd has not answered in time, so the command is suspended, for up to {patience}"
                     )
                 case ("resumed", seconds):
+                    length = format_duration(seconds)
                     _say_in_background(
-                        f"the lease stands, so the command goes on after {format_duration(seconds)}"
+                        f"the lease is still held, so the command goes on. It was suspended for {length}"
                     )
                 case ("signal", received):
                     self.pressed_ctrl_c |= received.from_keyboard

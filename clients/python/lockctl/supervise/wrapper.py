@@ -53,7 +53,10 @@ class Wrapper:
         """Return the exit code."""
         is_launcher = terms["on_expiry"] == "hold"
         if not self.relay.job.can_be_stopped and not is_launcher:
-            say("this system cannot promise to stop a process tree, so the lease is held on expiry")
+            say(
+                "lockctl cannot be sure to stop a command on this system, so the lease is held on expiry: "
+                "if the heartbeats stop, an admin must free it"
+            )
             terms = {**terms, "on_expiry": "hold"}
         request = Request.new(
             self.transport.link, name, guid, {**terms, "on_wait": say}, supervised=True, brief=True
@@ -135,11 +138,11 @@ class Wrapper:
             self._tell(ender, self.end_timeout)
         except (Unavailable, NotPermitted, Interrupted) as error:
             if holding.is_settling:
-                say(f"{holding.run.name} stays held until the job's sessions have ended")
+                say(f"{holding.run.name} stays held until the job's database sessions have ended")
             else:
                 why = "interrupted" if isinstance(error, Interrupted) else error
                 say(f"{exited} lockd was not told: {why}")
-                say("it will be told when it can be, and before this host starts another run")
+                say("lockd will be told once it can be reached, and before this host starts another run")
         except LeaseLost as error:
             say(f"{exited} {error}")
             # A job that had already failed when its lease expired keeps its own exit code.

@@ -16,10 +16,13 @@ from lockd_shared.options import flag, option
 @click.command("force-release")
 @options.force_release
 def force_release(name: str, **request: Any) -> None:
-    """Take a lease from its holder.
+    """Take a lease from its holder, as when the lease is stale.
 
-    A `run` or a Python block that still heartbeats is told to stop, and the name passes on once it has.
-    Of any other run lockd can end only sessions in a --warehouse, so first make sure that its work is dead.
+    If the holder is a `lockctl run` or a Python block that is still alive, lockd tells it to stop, and
+    frees the name once it has stopped.
+
+    lockd cannot stop any other holder. At most it can end the run's database sessions, if it has a login
+    to the warehouse. So first make sure that the run's work has ended.
 
     \b
     Example:
@@ -39,7 +42,7 @@ _prefix = flag("--prefix", "NAME stands for every name that starts with it.")
 @option(
     "--wait [DURATION]",
     DURATION,
-    "Return only when the running jobs have ended. With a duration, exit 75 after it.",
+    "Return only when the running jobs have ended. If DURATION passes first, exit 75.",
     is_flag=False,
     flag_value="3650d",
 )
@@ -74,10 +77,12 @@ def resume(name: str, prefix: bool) -> None:
 
 
 @click.command()
-@option("--forget FEED", str, "Drop the cursor of a feed that is no longer configured.")
+@option("--forget FEED", str, "Stop keeping events for a feed that is no longer configured.")
 @options.as_json
 def feeds(forget: str | None, as_json: bool) -> None:
-    """Show how far behind each reader of the event log is, such as an alert receiver, and why.
+    """Show how far behind each feed is, and why.
+
+    A feed passes lockd's events on to one place, such as a receiver of alerts.
 
     \b
     Example:

@@ -36,17 +36,19 @@ def _prefix(typed: str) -> str:
 @option(
     "--timezone ZONE",
     Parsed("zone", lambda typed: parse_zone(typed).key),
-    "The zone of schedules that have no CRON_TZ.  [default: this host's]",
+    "The time zone of schedules that have no CRON_TZ.  [default: this host's]",
 )
 @click.option(
     "--system/--no-system",
     default=None,
-    help="Whether each line names a user, as in /etc/cron.d.  [default: as the file shows]",
+    help="Whether each line names a user, as in /etc/cron.d.  [default: worked out from the file]",
 )
 def crontab(
     file: BinaryIO, prefix: str, jobs: Path | None, timezone: str | None, system: bool | None
 ) -> None:
-    """Print a crontab with each job wrapped in an observed run. It installs nothing.
+    """Print a copy of a crontab in which lockd records every job.
+
+    Each job is wrapped in `lockctl run --observe`, which never delays or stops it. Nothing is installed.
 
     Run it on the host whose crontab it is, with LOCKD_ADDR set. A FILE of - is standard input.
 
@@ -93,7 +95,7 @@ def _cautions(wrapped: Sequence[reading.CronEntry], has_schedules: bool) -> Iter
         yield "the jobs file follows CRON_TZ. If your cron ignores that, as Debian's does, correct `timezone`"
     users = sorted({entry.user for entry in wrapped} - {"", "root"})
     if users and (private := _private_part()):
-        yield f"{private} is private. First check that {', '.join(users)} can run lockctl"
+        yield f"other users may not be able to use {private}. Check that {', '.join(users)} can run lockctl"
 
 
 def _private_part() -> Path | None:

@@ -24,12 +24,14 @@ _TABLE_NAMES = "table/{table}"
 @click.command(cls=Wrapping, context_settings={"default_map": {"stop_signal": "INT"}})
 @flag(
     "--lock-models",
-    "Claim the tables that the selection writes and reads. With a selection, NAME is only shared.",
+    "Also lock the tables that the selected models write and read. "
+    "Builds with different selections can then run together, if their tables allow.",
 )
 @option(
     "--table-names",
     Parsed("template", claims.checked_template),
-    f"How --lock-models names a {{table}}, with {{schema}} and {{database}}.  [default: {_TABLE_NAMES}]",
+    "The name that --lock-models locks for each table. It must have {table}, and may have {schema} and "
+    f"{{database}}.  [default: {_TABLE_NAMES}]",
 )
 @option("--dbt PROGRAM", VALUE, "Run this, not the dbt on PATH.", "dbt_program", default="dbt")
 @run_options

@@ -31,16 +31,16 @@ _RUNS_PRINTED_AT_A_TIME = 100
 
 @click.command()
 @options.name_or_prefix
-@option("--claimed NAME", str, "Keep the runs that wrote or read this name, such as a table's.")
-@option("--limit", CountRange(1, 1_000_000), "Most runs to show.", default=50)
+@option("--claimed NAME", str, "Show only the runs that wrote or read this name, such as a table's.")
+@option("--limit", CountRange(1, 1_000_000), "Show at most this many runs.", default=50)
 @option(
     "--status R|C|F|A",
     str,
-    "Keep only running, complete, failed or aborted runs. Repeat it, or use commas.",
+    "Show only running, complete, failed or aborted runs. Repeat it, or use commas.",
     multiple=True,
 )
-@option("--since", TIME, "Keep runs that started at or after this local time, or this long ago.")
-@option("--until", TIME, "Keep runs that started before it.")
+@option("--since", TIME, "Show only runs that started since this local time, or since this long ago.")
+@option("--until", TIME, "Show only runs that started before this local time, or before this long ago.")
 @option("--archive", FILE, "Read this archive instead of asking lockd.")
 @options.as_json
 def history(
@@ -75,7 +75,9 @@ def history(
 @click.argument("run_id", metavar="RUN", type=COUNT)
 @options.as_json
 def show(run_id: int, as_json: bool) -> None:
-    """Show one run with its parameters, steps, work tables, events and error log.
+    """Show one run in full.
+
+    That includes its parameters, steps, work tables, events and error log. RUN is the run's number.
 
     \b
     Example:
@@ -89,8 +91,8 @@ def show(run_id: int, as_json: bool) -> None:
 
 
 @click.command()
-@option("--older-than", AGE, "Move the runs that ended this long ago.", required=True)
-@option("--to", FILE, "A new file, for gzipped JSON Lines.", required=True)
+@option("--older-than", AGE, "Move the runs that ended more than this long ago.", required=True)
+@option("--to", FILE, "The file to write, as gzipped JSON Lines. It must not exist yet.", required=True)
 def archive(older_than: float, to: Path) -> None:
     """Move old runs, with their steps and events, to a file. `history --archive` reads it.
 

@@ -28,25 +28,40 @@ def job() -> None:
 @job.command("set")
 @options.name
 @option("--limit", COUNT, "How many runs may hold the name at once. Lowering it stops no one.")
-@option("--max-duration", DURATION, "Overrun after this long, whatever the baseline. 0 removes it.")
+@option(
+    "--max-duration",
+    DURATION,
+    "Alert if a run takes longer than this, however long the job usually takes. 0 removes it.",
+)
 @option("--expect-every", PERIOD, "Alert if this long passes with no success. 0 removes it.")
-@option("--var K=V", str, "Give the next runs LOCKD_VAR_K.", "vars", multiple=True, callback=parse_pairs)
+@option(
+    "--var K=V",
+    str,
+    "Give later runs the environment variable LOCKD_VAR_K, set to V.",
+    "vars",
+    multiple=True,
+    callback=parse_pairs,
+)
 @option("--unset-var K", str, "Remove a variable.", "unset_vars", multiple=True)
 @option(
     "--schedule CRON",
     str,
-    "When it is meant to start, such as '0 2 * * 1-5'. Repeat it for several.",
+    "When the job is meant to start, such as '0 2 * * 1-5'. Repeat it for several.",
     multiple=True,
 )
-@option("--within", DURATION, "It is missed if it has not succeeded this long after that.")
-@option("--timezone ZONE", str, "That of the schedule, such as Asia/Seoul. The default is UTC.")
-@option("--owner", str, "Who answers for it.")
-@option("--runbook URL", str, "What to read when it goes wrong.")
-@option("--notify RECEIVER", str, "Who gets its alerts. Repeat it for several.", multiple=True)
-@options.remote("Whether its work goes on elsewhere when a run is cut short.")
-@options.flag("--unset-remote", "Go by signs again, such as ssh or a warehouse's client.")
+@option("--within", DURATION, "Alert if the job has not succeeded this long after a scheduled start.")
+@option("--timezone ZONE", str, "The schedule's time zone, such as Asia/Seoul. The default is UTC.")
+@option("--owner", str, "The person or team that is responsible for the job.")
+@option("--runbook URL", str, "A page that says what to do when the job goes wrong.")
+@option(
+    "--notify RECEIVER", str, "The receiver that gets the job's alerts. Repeat it for several.", multiple=True
+)
+@options.remote("Whether the job starts remote work, which goes on elsewhere if a run is killed.")
+@options.flag("--unset-remote", "Let lockd guess that again, from signs such as ssh or a warehouse's client.")
 def set_job(name: str, schedule: tuple[str, ...], notify: tuple[str, ...], **settings: Any) -> None:
-    """Change the settings that are given; an empty value, '', removes one. The change is audited.
+    """Change a job's settings.
+
+    Only the settings that you give change. An empty value, '', removes one. The change is audited.
 
     \b
     Example:
@@ -98,9 +113,11 @@ def list_jobs(prefix: str | None, as_json: bool) -> None:
 @job.command()
 @click.argument("file", type=click.File("rb"))
 @flag("--dry-run", "Only show what differs, and exit 1 if anything does.")
-@flag("--prune", "Delete the settings under the file's [prefixes] that it lacks.")
+@flag("--prune", "Also delete the settings that are not in the file, but only under its [prefixes].")
 def apply(file: BinaryIO, dry_run: bool, prune: bool) -> None:
-    """Give prefixes and jobs the settings in a TOML file: all of them, or none.
+    """Apply the settings of jobs and prefixes from a TOML file.
+
+    If any of them is wrong, nothing changes.
 
     \b
     Example:

@@ -32,17 +32,18 @@ class Liveness(Enum):
 @click.command()
 @options.name
 @options.guid
-@option("--pid", click.IntRange(1, 2**31 - 1), "Heartbeat while this process lives, then fail the run.")
+@option("--pid", click.IntRange(1, 2**31 - 1), "The plan is alive for as long as this process is.")
 @option(
     "--probe COMMAND",
     str,
-    "A shell command that exits 0 and prints `running` (heartbeat) or `ended` (fail the run).",
+    "Ask this shell command whether the plan is alive. It must exit 0, and print `running` or `ended`.",
 )
-@flag("--detach", "Go into the background, and let go of stdin, stdout and stderr.")
+@flag("--detach", "Go into the background, and close stdin, stdout and stderr.")
 def keep(name: str, guid: str, pid: int | None, probe: str | None, detach: bool) -> None:
-    """Heartbeat for the GUID's running run, and fail it when its work has gone.
+    """Send a plan's heartbeats, and fail its run if it dies.
 
-    It ends when that run does, and never touches a later run of the GUID.
+    Start this after `acquire`, with either --pid or --probe. It ends when that run does, and never touches
+    a later run with the same GUID.
 
     \b
     Example:
@@ -109,7 +110,7 @@ def _probe(command: str) -> Liveness:
     try:
         is_running = probes.says_running(["/bin/sh", "-c", command], _PROBE_SECONDS)
     except probes.NoAnswer as cause:
-        say(f"{cause}; doing nothing")
+        say(f"{cause}; no heartbeat is sent until the probe answers")
         return Liveness.UNKNOWN
     return Liveness.RUNNING if is_running else Liveness.ENDED
 

@@ -16,7 +16,7 @@ _key_and_reason = options.together(
 
 @click.group()
 def once() -> None:
-    """Mark a once key as done, or clear it so that its work can run again.
+    """Mark a once key as done, or clear it to allow another run.
 
     \b
     Example:

@@ -15,7 +15,10 @@ from lockd_shared.option_types import TIME
 @options.option("--since", TIME, "Look only at what happened since this local time, or this long ago.")
 @options.as_json
 def overlaps(prefix: str | None, since: datetime | None, as_json: bool) -> None:
-    """Show which observed jobs would have waited for each other, and which are safe to guard.
+    """Show which observed jobs would have waited for each other.
+
+    An observed job is one that runs with --observe, so that lockd records it but locks nothing. Those that
+    would never have waited are listed as safe to guard.
 
     \b
     Example:

@@ -16,7 +16,8 @@ from lockd_shared import options
 def acquire(name: str, **terms: Any) -> None:
     """Take or renew a plan's lease, and print its token.
 
-    Any step of the plan may repeat this. End the run with `complete` or `fail`.
+    A plan is a job made of separate programs, which all pass the same GUID. Any of them may repeat this.
+    End the run with `complete` or `fail`. For a job that is one command, use `run` instead.
 
     \b
     Example:
@@ -30,7 +31,7 @@ def acquire(name: str, **terms: Any) -> None:
 @click.command()
 @options.own_run
 def heartbeat(name: str, **run: Any) -> None:
-    """Renew a lease. Exit 76 if it is lost.
+    """Renew a plan's lease. Exit 76 if it is lost.
 
     \b
     Example:
@@ -43,7 +44,7 @@ def heartbeat(name: str, **run: Any) -> None:
 @click.command()
 @options.own_run
 def complete(name: str, **run: Any) -> None:
-    """End a run as Complete. Exit 76 unless it is running or already complete.
+    """End a plan's run as Complete. Exit 76 unless it is running or already complete.
 
     \b
     Example:
@@ -55,7 +56,9 @@ def complete(name: str, **run: Any) -> None:
 @click.command()
 @options.fail
 def fail(name: str, **run: Any) -> None:
-    """End a run as Failed. For a refused, ended or unknown run, change nothing and exit 0.
+    """End a plan's run as Failed.
+
+    If the run was refused, has already ended or is unknown, this changes nothing and exits 0.
 
     \b
     Example:
@@ -66,7 +69,10 @@ def fail(name: str, **run: Any) -> None:
 
 @click.command()
 def deliver() -> None:
-    """Tell lockd how this user's runs on this host ended, if they could not. Every start does this too.
+    """Tell lockd about runs that ended while it was out of reach.
+
+    Such a run's ending is kept on its own host. This sends those of the current user, as the start of every
+    new run also does.
 
     \b
     Example:

@@ -15,7 +15,7 @@ from lockd_shared.options import option
 _since = option(
     "--succeeded-since",
     TIME,
-    "The same, for any run that has completed since this local time, or this long ago.",
+    "Ask whether any run has completed since this local time, or since this long ago.",
     "since",
 )
 
@@ -26,7 +26,12 @@ _since = option(
 @_since
 @options.as_json
 def check(name: str, as_json: bool, once_per: Any, **which: Any) -> None:
-    """Exit 0 if a name is free, and 75 if not. It reserves nothing. Asked about a success, exit 0 or 1.
+    """Exit 0 if a name is free, and 75 if not.
+
+    This does not take the name, so another run may take it a moment later.
+
+    With one of the --succeeded options, it asks instead whether the job has succeeded. It then exits 0 if
+    so, and 1 if not.
 
     \b
     Example:
@@ -49,7 +54,9 @@ def check(name: str, as_json: bool, once_per: Any, **which: Any) -> None:
 @options.wait
 @_since
 def wait(names: tuple[str, ...], once: str | None, once_per: Any, since: Any, **terms: Any) -> None:
-    """Wait until all the names are free, without taking them, or until they have all succeeded.
+    """Wait until all the names are free, without taking them.
+
+    With one of the --succeeded options, wait instead until all those jobs have succeeded.
 
     \b
     Example:

@@ -25,7 +25,9 @@ run_options = options.together(
     option(
         "--on-expiry",
         options.EXPIRY,
-        "Cut off from lockd, the command is suspended until it is back, is stopped, or runs on.",
+        "What happens if lockd cannot be reached for a whole TTL. With settle, the command is suspended "
+        "until lockd is back. With release, it is stopped, and the name is freed. With hold, it runs on, "
+        "and the name stays held.",
         default="settle",
     ),
     option("--max-suspend", DURATION, "Kill a suspended command after this long.", default="1h"),
@@ -78,16 +80,17 @@ def _refuse_beside_command(_context: click.Context, _option: click.Parameter, is
     is_flag=True,
     expose_value=False,
     callback=_refuse_beside_command,
-    help="In place of NAME and COMMAND, which `ps` would show: "
-    "take the name from LOCKD_RUN_NAME, and have SHELL run LOCKD_RUN_COMMAND.",
+    help="Take NAME from LOCKD_RUN_NAME, and have SHELL run LOCKD_RUN_COMMAND, so that `ps` shows neither.",
 )
 @run_options
 def run(**given: Any) -> None:
-    """Run a command under a lease, so that it never runs twice at once.
+    """Run a command under a lease, so it never runs twice at once.
 
-    The name passes on only when the command's whole process tree has ended, and any statement that it
-    left in a database. The command gets LOCKD_NAME, LOCKD_GUID, LOCKD_RUN_ID, LOCKD_TOKEN,
-    LOCKD_APP_NAME, PGAPPNAME unless that is set, and the job's LOCKD_VAR_*.
+    If NAME is busy, this exits 75, unless you give --wait. Otherwise it holds NAME until the command has
+    ended, along with every process that it started and any statement that it left running in a database.
+
+    The command gets the variables LOCKD_NAME, LOCKD_GUID, LOCKD_RUN_ID, LOCKD_TOKEN, LOCKD_APP_NAME and
+    the job's LOCKD_VAR_*. It also gets PGAPPNAME, unless that is already set.
 
     With --observe, the command is only recorded, and runs as it would without lockd.
 

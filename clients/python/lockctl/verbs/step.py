@@ -20,7 +20,10 @@ from lockd_shared.inherited import require_run
 @ignore_port
 @options.which_run
 def step(**given: Any) -> None:
-    """Run a command as a named, timed step of a run. Reports inside it count for the step.
+    """Run a command as a named, timed step of a run.
+
+    Use it inside `lockctl run`, or give a plan's --name and --guid. If the command calls `lockctl report`,
+    the counts go to this step.
 
     \b
     Example:

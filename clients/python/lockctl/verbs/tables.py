@@ -20,7 +20,10 @@ from lockd_shared.options import flag, option
 @click.command()
 @options.table
 def table(**given: Any) -> None:
-    """Print a work-table name that no other owner will ever get.
+    """Print a unique name for a work table.
+
+    A work table holds a load's intermediate rows, and TARGET is the table that is being loaded. No other
+    run or --scope ever gets the same name, so parallel loads cannot collide.
 
     \b
     Example:
@@ -32,12 +35,12 @@ def table(**given: Any) -> None:
 
 
 @click.group(invoke_without_command=True)
-@flag("--orphans", "Only those whose owner is no longer running.")
-@option("--older-than", PERIOD, "The age from which a table with no run is an orphan.", default="1d")
+@flag("--orphans", "List only orphans: the tables whose run has ended.")
+@option("--older-than", PERIOD, "A table that belongs to no run becomes an orphan at this age.", default="1d")
 @flag("--drop-sql", "Print statements that drop the orphans that are safe to drop.")
 @flag("--all", "With --drop-sql, include orphans that may hold needed data.", "everything")
-@option("--dialect", str, "Only those of this dialect.")
-@option("--owner NAME", str, "Only those of this job or scope.")
+@option("--dialect", str, "List only the tables for this kind of warehouse, such as oracle.")
+@option("--owner NAME", str, "List only the tables of this job, or of this --scope of `lockctl table`.")
 @options.as_json
 @click.pass_context
 def tables(
@@ -50,7 +53,10 @@ def tables(
     owner: str | None,
     as_json: bool,
 ) -> None:
-    """List the work tables that have not been released. lockd never drops one.
+    """List the work tables that may still exist.
+
+    These are the names that `lockctl table` has given out, until `lockctl tables release` records that they
+    have been dropped. lockd itself never drops a table.
 
     \b
     Example:

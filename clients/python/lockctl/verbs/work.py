@@ -25,7 +25,9 @@ def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.WorkOwner]:
 @click.command("step-begin")
 @options.step_begin
 def step_begin(step: str, **run: Any) -> None:
-    """Start timing a step whose work lockctl cannot wrap. End it with `step-end`.
+    """Start timing a step, and leave it open until `step-end`.
+
+    Use this for work that is not a command, and so cannot run under `lockctl step`.
 
     \b
     Example:
@@ -52,7 +54,7 @@ def step_end(step: str, failed: bool, **run: Any) -> None:
 @click.command()
 @options.report
 def report(**given: Any) -> None:
-    """Add counts to a run. Exit 65 if its errors are too many, or the error log cannot be read.
+    """Add counts of rows to a run. Exit 65 if it has too many errors, or the error log cannot be read.
 
     \b
     Example:

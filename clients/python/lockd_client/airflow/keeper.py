@@ -198,7 +198,7 @@ def _warn(error: BaseException) -> None:
     if kind not in _last_warned or now - _last_warned[kind] >= _LONGEST_QUIET_SECONDS:
         _last_warned[kind] = now
         log.warning(
-            "cannot tend a lease in lockd: %s",
+            "cannot renew or end a lease in lockd, and will try again: %s",
             error,
             exc_info=None if isinstance(error, LockdError) else error,
         )

@@ -94,7 +94,7 @@ class LockdSensor(BaseSensorOperator):
             return {"name": names, "succeeded": key, "timezone": zone}
         if self._is_for_key:
             if (key := str(self.succeeded).strip()) in ("", "None"):
-                raise InvalidInput(f"succeeded came out as {key!r}")
+                raise InvalidInput(f"succeeded came out as {key!r}. Its template must give a once key")
             return {"name": names, "succeeded": key}
         if self._is_for_time:
             return {"name": names, "succeeded_since": periods.moment(context["dag"], self.succeeded_since)}

@@ -107,7 +107,9 @@ class Planner:
         if once is True:
             terms = periods.once_terms(self._context["dag"], self._context["dag_run"])
         elif (key := self._rendered(once).strip()) in ("", "None"):
-            raise InvalidInput(f"the once key {once} came out as {key!r}")
+            raise InvalidInput(
+                f"the once key {once} came out as {key!r}. Its template must give a value for every DAG run"
+            )
         else:
             terms = {"once": key}
         if find_undeclared_variables(self._templates.parse(f"{self._guard.name} {once}")) & _OF_THE_INSTANCE:

@@ -55,7 +55,8 @@ class TaskTry:
         if installation := Variable.get(plans.INSTALLATION_KEY, default=None):
             return str(installation)
         raise InvalidInput(
-            "no scheduler has started with lockd's provider installed, so nothing would end the lease"
+            "no scheduler has started with lockd's provider installed, so nothing would end the lease. "
+            "Install it where the scheduler runs, and restart the scheduler"
         )
 
     def _make_plan(self, gives_up_at: float) -> Plan:

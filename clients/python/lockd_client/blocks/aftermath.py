@@ -137,7 +137,10 @@ class Aftermath:
             hand_over(handover)
         except OSError as error:
             log.warning(
-                "%s will go stale, since nothing can watch its work: %s", self._holding.run.name, error
+                "%s will go stale, since no process could be started to watch its work: %s. "
+                "Once that work has ended, free it with `lockctl force-release`",
+                self._holding.run.name,
+                error,
             )
 
 

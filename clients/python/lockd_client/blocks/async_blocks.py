@@ -60,7 +60,8 @@ class AsyncLease(BaseLease, AsyncWork):
             raise RuntimeError("this AsyncLease has been entered before. Ask for a new one each time")
         if self._options.get("leftovers") == "stop":
             raise InvalidInput(
-                "an async block cannot tell its programs from another task's, so it cannot stop them"
+                'an async block cannot take leftovers="stop", since it cannot tell its own programs from '
+                'those of another task. Give "wait" or "leave"'
             )
         self._task = asyncio.current_task()
         assert self._task

@@ -62,7 +62,9 @@ class DiskOutbox:
             sync_folder(path.parent)
         except OSError as error:
             log.warning(
-                "cannot keep a run's ending in %s: %s. XDG_STATE_HOME moves it", path.parent, error.strerror
+                "cannot keep a run's ending in %s: %s. Set XDG_STATE_HOME to a folder that you can write to",
+                path.parent,
+                error.strerror,
             )
             return None
         return str(path)
