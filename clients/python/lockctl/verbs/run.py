@@ -84,7 +84,7 @@ def _refuse_beside_command(_context: click.Context, _option: click.Parameter, is
 )
 @run_options
 def run(**given: Any) -> None:
-    """Run a command under a lease, so it never runs twice at once.
+    """Run a command under a lease, so that no two copies overlap.
 
     If NAME is busy, this exits 75, unless you give --wait. Otherwise it holds NAME until the command has
     ended, along with every process that it started and any statement that it left running in a database.
