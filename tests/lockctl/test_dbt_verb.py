@@ -27,7 +27,7 @@ def test_a_command_line_becomes_a_listing_and_a_label(typed, listed, label):
 
 @pytest.mark.parametrize("typed", ["retry", "run-operation build", "clone -s run", "--debug"])
 def test_a_command_whose_writes_are_unknown_is_refused(typed):
-    with pytest.raises(InvalidInput, match="only for dbt build"):
+    with pytest.raises(InvalidInput, match="only with these dbt commands: build"):
         selection.of(typed.split())
 
 

@@ -22,7 +22,7 @@ from lockd_client.airflow import reach
 from lockd_client.airflow.hook import ConnectionSettings
 from lockd_client.airflow.plan import AWAITED_KEYS, INSTALLATION_KEY, PLAN_KEYS, REACH_KEYS, Plan, step_name
 from lockd_client.airflow.tending import tend
-from lockd_client.airflow.verdict import TaskStates, is_over
+from lockd_client.airflow.verdict import TaskProgress, is_over
 from lockd_client.errors import LockdError
 from lockd_client.link import asyncio_driver
 from lockd_client.link.transport import Transport
@@ -168,7 +168,7 @@ def _forget(plan: Plan, encrypted: str) -> None:
             session.execute(parts)
 
 
-def _progress(plan: Plan) -> TaskStates:
+def _progress(plan: Plan) -> TaskProgress:
     columns = (TaskInstance.task_id, TaskInstance.map_index, TaskInstance.state, TaskInstance.end_date)
     wanted = {*plan.task_ids, *(each for before in plan.follows.values() for each in before)}
     # In one statement, so that tasks which a time-out has skipped are never seen beside a DAG run that runs.
@@ -184,7 +184,7 @@ def _progress(plan: Plan) -> TaskStates:
         rows = session.execute(instances).all()
     own_ids = set(plan.task_ids)
     own = {step_name(row.task_id, row.map_index): row for row in rows if row.task_id in own_ids}
-    return TaskStates(
+    return TaskProgress(
         rows[0].dag_run_state if rows else None,
         {step: row.state for step, row in own.items()},
         {step: row.end_date.timestamp() for step, row in own.items() if row.end_date},

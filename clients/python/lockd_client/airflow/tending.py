@@ -6,7 +6,7 @@ from typing import Any
 
 from lockd_client.airflow import verdict
 from lockd_client.airflow.plan import Plan, task_id_of
-from lockd_client.airflow.verdict import TaskStates
+from lockd_client.airflow.verdict import TaskProgress
 from lockd_client.core import calls
 from lockd_client.core.effects import Routine
 from lockd_client.core.retries import Link
@@ -18,7 +18,7 @@ from lockd_shared.step_waits import has_unwatched_work
 _CUT_OFF = ("failed", "up_for_retry", "restarting", "skipped", None)
 
 
-def tend(link: Link, plan: Plan, run: Run | None, progress: TaskStates) -> Routine[bool]:
+def tend(link: Link, plan: Plan, run: Run | None, progress: TaskProgress) -> Routine[bool]:
     """Return whether the plan needs no more care. `run` must have been read before `progress`."""
     is_over = verdict.is_over(plan, progress)
     if run and run.outcome == "expired" and is_over:
@@ -45,7 +45,7 @@ def fail(link: Link, plan: Plan, run: Run, **fields: Any) -> Routine[None]:
     yield from link.command("Fail", **_own(plan, run), all_closed=True, supervisor=supervisor, **fields)
 
 
-def _abandoned_steps(plan: Plan, run: Run, progress: TaskStates) -> list[str]:
+def _abandoned_steps(plan: Plan, run: Run, progress: TaskProgress) -> list[str]:
     task_ids = set(plan.task_ids)
     own = [each.name for each in run.open_steps if task_id_of(each.name) in task_ids]
     return [step for step in own if progress.states.get(step) != "running"]
@@ -58,7 +58,7 @@ def _end_steps(link: Link, plan: Plan, run: Run, states: dict[str, str | None]) 
         yield from link.command("EndStep", **plan.owner, token=run.token, step=step, **how)
 
 
-def _tend_running(link: Link, plan: Plan, run: Run, progress: TaskStates, is_over: bool) -> Routine[None]:
+def _tend_running(link: Link, plan: Plan, run: Run, progress: TaskProgress, is_over: bool) -> Routine[None]:
     task_ids = set(plan.task_ids)
     open_steps = [each.name for each in run.open_steps if task_id_of(each.name) in task_ids]
     # A task's step ends a moment before the task has its state, and that may be the last one wanted.
@@ -78,7 +78,7 @@ def _tend_running(link: Link, plan: Plan, run: Run, progress: TaskStates, is_ove
         yield from _complete(link, plan, run, progress)
 
 
-def _correct_expiry(link: Link, plan: Plan, run: Run, progress: TaskStates) -> Routine[bool]:
+def _correct_expiry(link: Link, plan: Plan, run: Run, progress: TaskProgress) -> Routine[bool]:
     """The work may have been done while the scheduler was away. Return whether that is settled."""
     steps = yield from _steps(link, run)
     if verdict.shortfall(plan, progress, steps):
@@ -94,7 +94,7 @@ def _steps(link: Link, run: Run) -> Routine[dict[str, str | None]]:
     return {step.name: step.status for step in (yield from calls.run(link, run.id)).steps}
 
 
-def _complete(link: Link, plan: Plan, run: Run, progress: TaskStates) -> Routine[None]:
+def _complete(link: Link, plan: Plan, run: Run, progress: TaskProgress) -> Routine[None]:
     late_seconds = max(0.0, time.time() - max(progress.ends.values(), default=time.time()))
     # A task that is marked successful while it is deferred leaves its pod or query running.
     supervisor = yield from plan.abandoned_work(link, run)

@@ -13,7 +13,7 @@ _BETWEEN_TRIES = (None, "up_for_retry", "restarting")
 _TASKS_NAMED = 5
 
 
-class TaskStates(NamedTuple):
+class TaskProgress(NamedTuple):
     # None if the DAG run has been deleted.
     dag_run_state: str | None
     # Of the plan's task instances, by the names of their steps.
@@ -26,14 +26,14 @@ class TaskStates(NamedTuple):
     skipped_ids: set[str]
 
 
-def is_over(plan: Plan, progress: TaskStates) -> bool:
+def is_over(plan: Plan, progress: TaskProgress) -> bool:
     ends = (*_FINISHED, *_BETWEEN_TRIES) if plan.is_one_task else _FINISHED
     return progress.dag_run_state not in ("queued", "running") or all(
         state in ends for state in progress.states.values()
     )
 
 
-def shortfall(plan: Plan, progress: TaskStates, steps: Mapping[str, str | None]) -> str | None:
+def shortfall(plan: Plan, progress: TaskProgress, steps: Mapping[str, str | None]) -> str | None:
     """Return why the run is not Complete, if it is not. `steps` has the status of each step in lockd."""
     states = progress.states
     bad = [step for step, state in states.items() if state not in _GOOD]
@@ -54,7 +54,7 @@ def shortfall(plan: Plan, progress: TaskStates, steps: Mapping[str, str | None])
     return ALL_SKIPPED if all(states[step] == "skipped" for step in ran) else None
 
 
-def _was_cut_off(plan: Plan, progress: TaskStates, steps: Mapping[str, str | None], step: str) -> bool:
+def _was_cut_off(plan: Plan, progress: TaskProgress, steps: Mapping[str, str | None], step: str) -> bool:
     """Airflow skips the unfinished tasks of such a DAG run, which may itself go on for its teardowns."""
     if step in steps:
         return steps[step] == "F" or (progress.dag_run_state == "failed" and step not in progress.ends)
