@@ -13,7 +13,7 @@ from lockctl.output import say
 from lockd_client import errors
 from lockd_shared import VERSION, exits, repeats
 
-# By their files in verbs/. Only the one that is run is imported.
+# The verbs that each file in verbs/ defines. Only the file of the verb that is run is imported.
 _VERBS = {
     "run": "run",
     "dbt": "dbt",
@@ -74,6 +74,9 @@ def lockctl() -> None:
     """Guard jobs with leases from lockd, which is found at LOCKD_ADDR (default 127.0.0.1:7420).
 
     If lockd has API keys, put yours in LOCKD_API_KEY, or name its file in LOCKD_API_KEY_FILE.
+
+    Most jobs need only `run`. `lockctl COMMAND --help` explains a command, and docs/concepts.md explains
+    words such as lease, plan and stale.
 
     \b
     Example:

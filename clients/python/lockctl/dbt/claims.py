@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from lockctl.dbt.program import Program
+from lockctl.dbt.program import DbtCommand
 from lockctl.dbt.selection import Selection
 from lockd_client.errors import InvalidInput
 
@@ -32,14 +32,16 @@ def named(touched: dict[str, list[list[str]]], template: str) -> Claims:
     return Claims(sorted(write), sorted(read - write))
 
 
-def work_out(program: Program, selection: Selection, folder: Path, template: str) -> Claims:
-    """Ask dbt itself, which leaves its answer in `folder` for the plug-in to hold the build to."""
+def work_out(program: DbtCommand, selection: Selection, folder: Path, template: str) -> Claims:
+    """Ask `dbt ls` which tables the selection touches.
+
+    Its answer stays in `folder`, so that the plug-in can later stop the build from touching any others.
+    """
+    stores_failures = selection.stores_failures or _stores_failures_by_variable()
     variables = {
         **program.variables,
         "LOCKCTL_DBT_LISTED_KINDS": selection.kinds,
-        "LOCKCTL_DBT_STORES_FAILURES": "1"
-        if selection.stores_failures or _stores_failures_by_variable()
-        else "",
+        "LOCKCTL_DBT_STORES_FAILURES": "1" if stores_failures else "",
         # The run may yet be refused, and must then leave the holder's artifacts alone.
         "DBT_WRITE_JSON": "false",
     }
@@ -74,6 +76,6 @@ def _stores_failures_by_variable() -> bool:
 
 def _unknown(why: str) -> InvalidInput:
     error = InvalidInput(f"dbt was not run, since its selection cannot be worked out: {why}")
-    # An observed dbt is run, and its warning gives only this.
+    # An observed job runs dbt anyway, so its warning gives only the cause.
     error.__cause__ = InvalidInput(why)
     return error

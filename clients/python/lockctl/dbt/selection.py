@@ -24,7 +24,7 @@ _NARROWING = (
     *("--selector", "--exclude", "--resource-type", "--resource-types"),
     *("--exclude-resource-type", "--exclude-resource-types"),
 )
-# Those that may come before the command, with a value that could be taken for it.
+# Options that may come before the command, and whose value could be mistaken for it, as in `-t build`.
 _NAMING = (
     "-t",
     "--target",
@@ -84,7 +84,7 @@ def _place_of_command(arguments: list[str]) -> int:
             if at == 0 or arguments[0].startswith("-"):
                 return at
             break
-    raise InvalidInput(f"--lock-models can tell what is written only for dbt {', '.join(_KINDS)}")
+    raise InvalidInput(f"--lock-models works only with these dbt commands: {', '.join(_KINDS)}")
 
 
 def _apart(word: str) -> list[str]:

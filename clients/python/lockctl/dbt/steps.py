@@ -22,11 +22,12 @@ OTHER_MODELS = "(other models)"
 _STEP_CHARACTERS = 255
 _LOOK_SECONDS = 0.02
 _RETRY_SECONDS = 86400
-# Once dbt has ended, what is left to record keeps the lease: so long with no answer, and so long in all.
+# After dbt has ended, the lease is kept while the remaining steps are recorded. That stops when lockd has
+# been silent for the first of these times, or after the second in any case.
 _SILENCE_SECONDS, _CATCH_UP_SECONDS = 3, 30
 
 # A method of the API, and its fields.
-Call = tuple[str, dict[str, Any]]
+ApiCall = tuple[str, dict[str, Any]]
 
 
 class Steps:
@@ -36,7 +37,7 @@ class Steps:
         self._open: dict[str, None] = {}
         self._with_errors: set[str] = set()
 
-    def calls_for(self, note: dict[str, Any]) -> Iterator[Call]:
+    def calls_for(self, note: dict[str, Any]) -> Iterator[ApiCall]:
         step = note.get("step", "")[:_STEP_CHARACTERS]
         match note["kind"]:
             case "started":
@@ -56,13 +57,13 @@ class Steps:
                     {"step": counted_on, "errors": 1, "error_log": f"{step}: {note['test']} failed\n"},
                 )
 
-    def last_calls(self) -> list[Call]:
+    def last_calls(self) -> list[ApiCall]:
         """dbt has ended, so any model that it had not finished has failed."""
         return [("EndStep", {"step": step, "failed": True}) for step in self._open]
 
 
 class Reporter:
-    """The wrapper's companion."""
+    """Records dbt's steps while dbt runs. It is the wrapper's `Companion`."""
 
     def __init__(self, folder: Path, variables: dict[str, str]) -> None:
         self._notes = folder / "notes.jsonl"
@@ -95,7 +96,7 @@ class Reporter:
 
     def _report(self) -> None:
         steps = Steps()
-        # The wrapper hears of that by itself.
+        # The wrapper learns of a lost lease from its own heartbeats.
         with suppress(LeaseLost):
             for note in self._follow():
                 if note["kind"] == "remote":

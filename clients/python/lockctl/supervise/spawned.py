@@ -1,4 +1,4 @@
-"""The command's process tree, as the work that the watchdog supervises. It adopts every orphan of that."""
+"""The work that the watchdog supervises: the command, and every process that descends from it."""
 
 import importlib
 import os
@@ -75,10 +75,9 @@ class SpawnedWork:
         if self._watch or (now() >= self.looks_at and self.is_at_work()):
             self._connections.watch(is_cut_short, is_hurried)
         if not (self._has_every_module or self._has_ended) and now() - self._started_at >= _UNPACK_SECONDS:
-            # Now that there is time, and in case the package is upgraded while the job runs.
-            self._has_every_module = bool(
-                importlib.import_module("lockd_client.supervisor.processes.suspension")
-            )
+            # Load it before it is needed, since the package may be upgraded while a long job runs.
+            importlib.import_module("lockd_client.supervisor.processes.suspension")
+            self._has_every_module = True
 
     def secure(self) -> None:
         self._connections.secure()
@@ -99,13 +98,13 @@ class SpawnedWork:
         if self._watch is None:
             # Imported late, since a short command is over before this could load.
             from lockd_client.supervisor.sockets.connection_watch import ConnectionWatch
-            from lockd_client.supervisor.sockets.descriptors import Sight
+            from lockd_client.supervisor.sockets.descriptors import SocketView
             from lockd_client.supervisor.sockets.evidence import Evidence
             from lockd_client.supervisor.sockets.lookout import Lookout
 
-            # What the command inherited from us is its caller's.
-            inherited = Sight(lambda: [os.getpid()]).held(copies=set()).keys()
+            # Sockets that the command inherited from us belong to whoever started lockctl.
+            inherited = SocketView(lambda: [os.getpid()]).held(copies=set()).keys()
             evidence = Evidence(self._orders.database_ports, self._orders.ignored_ports)
-            self._watch = ConnectionWatch(Lookout(Sight(tree.glimpse), evidence, inherited))
+            self._watch = ConnectionWatch(Lookout(SocketView(tree.glimpse), evidence, inherited))
             self._watch.counts_held = not self._orders.is_inside_run
         return self._watch

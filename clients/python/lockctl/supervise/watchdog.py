@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from lockctl.supervise import channel
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.command import become
 from lockctl.supervise.signals import Reach, Signals
 from lockctl.supervise.spawned import SpawnedWork
@@ -25,7 +25,8 @@ from lockd_client.supervisor.processes import tree
 from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.supervision import Supervision
 
-# Whoever signals every process in turn, as systemd does, has reached us by then.
+# A signal is passed on only after this long. By then a sender that signals every process in turn, as systemd
+# does, has reached us too, and we know that the command has had it.
 _SIGNAL_PATIENCE_SECONDS = 0.1
 _REPEAT_FINDINGS_SECONDS = 0.4
 # What `timeout` exits with.
@@ -71,13 +72,13 @@ class Watchdog:
         stop_reason = (
             "lockctl was killed, so the command was stopped" if self._wrapper_gone else "Stopped by lockctl"
         )
-        channel.send(self._socket, "done", tuple(self._finish()), self._work.findings().packed())
+        channel.send(self._socket, "done", tuple(self._command_exit()), self._work.findings().packed())
         while not self._wrapper_gone:
             self._wait_and_turn()
-        from lockctl.supervise.ending import end_for_wrapper
+        from lockctl.supervise.run_ender import end_for_wrapper
 
         reason = stop_reason if self._machine.was_stopped else None
-        end_for_wrapper(self._orders, self._finish(), self._supervision.follow, reason)
+        end_for_wrapper(self._orders, self._command_exit(), self._supervision.follow, reason)
 
     def _wait_and_turn(self) -> None:
         next_signal = self._signals_due[0][0] - now() if self._signals_due else NEVER
@@ -97,10 +98,10 @@ class Watchdog:
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
         if self._socket in ready:
-            for kind, *arguments in self._inbox.read():
-                getattr(self, f"_on_{kind}")(*arguments)
+            for message in self._inbox.read():
+                self._on_message(message)
         if exited := {pid for pid, descriptor in self._exits.items() if descriptor in ready}:
-            # Its server must see the connection close as soon as it would have without our copy.
+            # The process's server must see the connection close as soon as it would without our copy.
             self._await_exits_of(self._exits.keys() - exited)
             self._work.watch(self._machine.is_cut_short, is_hurried=True)
 
@@ -113,6 +114,23 @@ class Watchdog:
                 self._exits[pid] = tree.open_process(pid)
                 self._poll.register(self._exits[pid], select.POLLIN)
 
+    def _on_message(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case ("start", command, environment, orders):
+                self._on_start(command, environment, orders)
+            case ("deadline", deadline):
+                self._on_deadline(deadline)
+            case ("signal", number, group_has_it, from_keyboard):
+                self._on_signal(number, group_has_it, from_keyboard)
+            case ("group_signals", numbers):
+                self._on_group_signals(numbers)
+            case ("lost", has_passed_on):
+                self._on_lost(has_passed_on)
+            case ("gone",):
+                self._on_gone()
+            case ("dismissed",):
+                sys.exit()
+
     def _on_start(
         self, command: list[bytes], environment: dict[bytes, bytes], orders: tuple[Any, ...]
     ) -> None:
@@ -122,7 +140,9 @@ class Watchdog:
         self._machine = self._supervision.machine
         self._machine.renewed(self._first_deadline)
         if now() >= self._machine.lease_ends:
-            channel.send(self._socket, "done", tuple(Finish(None, was_stopped=True)), Findings().packed())
+            channel.send(
+                self._socket, "done", tuple(CommandExit(None, was_stopped=True)), Findings().packed()
+            )
             sys.exit()
         gate, open_gate = os.pipe()
         self._command_pid = self._work.command_pid = os.fork()
@@ -168,9 +188,6 @@ class Watchdog:
         self._poll.unregister(self._socket)
         self._on_lost(has_passed_on=False)
 
-    def _on_dismissed(self) -> None:
-        sys.exit()
-
     def _hear(self, number: int) -> None:
         self._heard.append(int(number))
         was_suspended = self._machine.phase is Phase.SUSPENDED
@@ -189,7 +206,7 @@ class Watchdog:
         if self._suspended_at and self._machine.phase is Phase.STOPPING:
             return
         if (number, reach) == (signal.SIGTERM, Reach.NOBODY) and self._orders.stop_signal != number:
-            # To them all, as from a keyboard: a shell passes no INT on.
+            # Send it to every process, as a keyboard would, since a shell does not pass INT on.
             self._signals.to_tree(self._orders.stop_signal, reach)
         elif self._command_pid and self._exit_code is None:
             self._signals.to_command(self._command_pid, number, reach)
@@ -217,7 +234,7 @@ class Watchdog:
             self._has_named_leftovers = True
             channel.send(self._socket, "leftovers", tree.names(tree.descendants()))
         elif action is Action.LET_GO:
-            # What is sent to every process has reached the job without us.
+            # A signal that is pending here was sent to every process, so the job has had it too.
             for number in signal.sigpending():
                 self._hear(number)
             # A job can exit 0 from its handler before the wrapper has passed on the news of the signal.
@@ -232,8 +249,8 @@ class Watchdog:
             self._told, self._told_at = findings, now()
             channel.send(self._socket, "findings", findings.packed())
 
-    def _finish(self) -> Finish:
-        return Finish(
+    def _command_exit(self) -> CommandExit:
+        return CommandExit(
             self._exit_code, self._machine.was_stopped, tuple(self._heard), self._machine.ended_at, True
         )
 

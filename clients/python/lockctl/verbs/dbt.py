@@ -24,12 +24,14 @@ _TABLE_NAMES = "table/{table}"
 @click.command(cls=Wrapping, context_settings={"default_map": {"stop_signal": "INT"}})
 @flag(
     "--lock-models",
-    "Claim the tables that the selection writes and reads. With a selection, NAME is only shared.",
+    "Also lock the tables that the selected models write and read. "
+    "Builds with different selections can then run together, if their tables allow.",
 )
 @option(
     "--table-names",
     Parsed("template", claims.checked_template),
-    f"How --lock-models names a {{table}}, with {{schema}} and {{database}}.  [default: {_TABLE_NAMES}]",
+    "The name that --lock-models locks for each table. It must have {table}, and may have {schema} and "
+    f"{{database}}.  [default: {_TABLE_NAMES}]",
 )
 @option("--dbt PROGRAM", VALUE, "Run this, not the dbt on PATH.", "dbt_program", default="dbt")
 @run_options
@@ -45,7 +47,7 @@ def dbt(
       lockctl dbt dbt/prod --lock-models --wait 1h -- build --select orders+
     """
     if not name.strip():
-        # With a selection after it, lockd would take it for a name.
+        # Once a selection has been appended to it, lockd would no longer see that it is empty.
         raise click.UsageError("The name is empty.")
     if command[0] == "dbt":
         raise click.UsageError("Give only dbt's arguments after `--`, as in `-- build`.")
@@ -62,14 +64,19 @@ def dbt(
                 if not is_observed:
                     raise
                 say(f"warning: the observed job {name} claims no tables: {trouble.__cause__ or trouble}")
-        # The plug-in may then neither stop a model nor tag a statement.
-        duties = "" if is_observed else "tag guard" if lock_models else "tag"
+        if is_observed:
+            # The plug-in may neither stop a model nor tag a statement.
+            duties = ""
+        elif lock_models:
+            duties = "tag guard"
+        else:
+            duties = "tag"
         reporter = Reporter(folder, {**users_dbt.variables, "LOCKCTL_DBT_DUTIES": duties})
         run_under_lease(name, command=[*users_dbt.command, *command], companion=reporter, **given)
 
 
 def _claim(
-    name: str, command: list[str], dbt: program.Program, folder: Path, template: str, given: dict[str, Any]
+    name: str, command: list[str], dbt: program.DbtCommand, folder: Path, template: str, given: dict[str, Any]
 ) -> str:
     """Add the selection's tables to `given`, and return the run's name."""
     selected = selection.of(command)

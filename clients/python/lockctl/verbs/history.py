@@ -31,16 +31,16 @@ _RUNS_PRINTED_AT_A_TIME = 100
 
 @click.command()
 @options.name_or_prefix
-@option("--claimed NAME", str, "Keep the runs that wrote or read this name, such as a table's.")
-@option("--limit", CountRange(1, 1_000_000), "Most runs to show.", default=50)
+@option("--claimed NAME", str, "Show only the runs that wrote or read this name, such as a table's.")
+@option("--limit", CountRange(1, 1_000_000), "Show at most this many runs.", default=50)
 @option(
     "--status R|C|F|A",
     str,
-    "Keep only running, complete, failed or aborted runs. Repeat it, or use commas.",
+    "Show only running, complete, failed or aborted runs. Repeat it, or use commas.",
     multiple=True,
 )
-@option("--since", TIME, "Keep runs that started at or after this local time, or this long ago.")
-@option("--until", TIME, "Keep runs that started before it.")
+@option("--since", TIME, "Show only runs that started since this local time, or since this long ago.")
+@option("--until", TIME, "Show only runs that started before this local time, or before this long ago.")
 @option("--archive", FILE, "Read this archive instead of asking lockd.")
 @options.as_json
 def history(
@@ -75,7 +75,9 @@ def history(
 @click.argument("run_id", metavar="RUN", type=COUNT)
 @options.as_json
 def show(run_id: int, as_json: bool) -> None:
-    """Show one run with its parameters, steps, work tables, events and error log.
+    """Show one run in full.
+
+    That includes its parameters, steps, work tables, events and error log. RUN is the run's number.
 
     \b
     Example:
@@ -89,8 +91,8 @@ def show(run_id: int, as_json: bool) -> None:
 
 
 @click.command()
-@option("--older-than", AGE, "Move the runs that ended this long ago.", required=True)
-@option("--to", FILE, "A new file, for gzipped JSON Lines.", required=True)
+@option("--older-than", AGE, "Move the runs that ended more than this long ago.", required=True)
+@option("--to", FILE, "The file to write, as gzipped JSON Lines. It must not exist yet.", required=True)
 def archive(older_than: float, to: Path) -> None:
     """Move old runs, with their steps and events, to a file. `history --archive` reads it.
 
@@ -111,10 +113,14 @@ def archive(older_than: float, to: Path) -> None:
 def _print_as_they_come(found: Iterator[Run], limit: int) -> None:
     """Print `{"runs": [...], "more": false}`, without ever holding all the runs."""
     shown = islice(found, limit)
-    batches = iter(lambda: list(islice(shown, _RUNS_PRINTED_AT_A_TIME)), [])
-    click.echo('{"runs": [' + to_json(next(batches, []))[1:-1], nl=False)
-    for batch in batches:
-        click.echo(", " + to_json(batch)[1:-1], nl=False)
+
+    def next_batch() -> str:
+        """Return the next runs as a JSON list without its brackets, which is empty after the last."""
+        return to_json(list(islice(shown, _RUNS_PRINTED_AT_A_TIME)))[1:-1]
+
+    click.echo('{"runs": [' + next_batch(), nl=False)
+    while batch := next_batch():
+        click.echo(", " + batch, nl=False)
     click.echo(f'], "more": {to_json(next(found, None) is not None)}}}')
 
 

@@ -23,7 +23,7 @@ _PROBE_SECONDS = 60
 _LONGEST_INTERVAL_SECONDS = 5
 
 
-class Sign(Enum):
+class Liveness(Enum):
     RUNNING = "running"
     ENDED = "ended"
     UNKNOWN = "unknown"
@@ -32,17 +32,18 @@ class Sign(Enum):
 @click.command()
 @options.name
 @options.guid
-@option("--pid", click.IntRange(1, 2**31 - 1), "Heartbeat while this process lives, then fail the run.")
+@option("--pid", click.IntRange(1, 2**31 - 1), "The plan is alive for as long as this process is.")
 @option(
     "--probe COMMAND",
     str,
-    "A shell command that exits 0 and prints `running` (heartbeat) or `ended` (fail the run).",
+    "Ask this shell command whether the plan is alive. It must exit 0, and print `running` or `ended`.",
 )
-@flag("--detach", "Go into the background, and let go of stdin, stdout and stderr.")
+@flag("--detach", "Go into the background, and close stdin, stdout and stderr.")
 def keep(name: str, guid: str, pid: int | None, probe: str | None, detach: bool) -> None:
-    """Heartbeat for the GUID's running run, and fail it when its work has gone.
+    """Send a plan's heartbeats, and fail its run if it dies.
 
-    It ends when that run does, and never touches a later run of the GUID.
+    Start this after `acquire`, with either --pid or --probe. It ends when that run does, and never touches
+    a later run with the same GUID.
 
     \b
     Example:
@@ -67,18 +68,18 @@ def keep(name: str, guid: str, pid: int | None, probe: str | None, detach: bool)
         say(f"warning: the observed job {name} goes on, but its record is incomplete: {trouble}")
 
 
-def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detach: bool) -> None:
+def _keep(client: Client, run: Run, look: Callable[[], Liveness], reason: str, detach: bool) -> None:
     own: dict[str, Any] = {"name": run.name, "guid": run.guid, "token": run.token}
     while True:
         began = time.monotonic()
-        sign = look()
+        liveness = look()
         if (took := time.monotonic() - began) > run.ttl_seconds / 2:
             say(f"warning: the probe took {took:.0f}s, which is too slow for a TTL of {run.ttl_seconds:.0f}s")
         try:
-            if sign is Sign.ENDED:
+            if liveness is Liveness.ENDED:
                 say(client.fail(**own, reason=reason).message)
                 return
-            if sign is Sign.RUNNING:
+            if liveness is Liveness.RUNNING:
                 # Not `client.heartbeat`, which would not say that an observed run has ended.
                 run = client.transport.call("Heartbeat", own).fields["run"]
             elif (run := client.run(run.id).run).ended_at:
@@ -96,22 +97,22 @@ def _keep(client: Client, run: Run, look: Callable[[], Sign], reason: str, detac
         time.sleep(max(0.1, min(heartbeat_interval(run.ttl_seconds), _LONGEST_INTERVAL_SECONDS) - took))
 
 
-def _watch_process(pid: int) -> Callable[[], Sign]:
+def _watch_process(pid: int) -> Callable[[], Liveness]:
     try:
         # It remembers the start time, so a reused pid is not mistaken for the process.
         process = psutil.Process(pid)
     except psutil.NoSuchProcess:
-        return lambda: Sign.ENDED
-    return lambda: Sign.RUNNING if is_at_work(process) else Sign.ENDED
+        return lambda: Liveness.ENDED
+    return lambda: Liveness.RUNNING if is_at_work(process) else Liveness.ENDED
 
 
-def _probe(command: str) -> Sign:
+def _probe(command: str) -> Liveness:
     try:
         is_running = probes.says_running(["/bin/sh", "-c", command], _PROBE_SECONDS)
     except probes.NoAnswer as cause:
-        say(f"{cause}; doing nothing")
-        return Sign.UNKNOWN
-    return Sign.RUNNING if is_running else Sign.ENDED
+        say(f"{cause}; no heartbeat is sent until the probe answers")
+        return Liveness.UNKNOWN
+    return Liveness.RUNNING if is_running else Liveness.ENDED
 
 
 def _detach() -> None:

@@ -25,7 +25,9 @@ run_options = options.together(
     option(
         "--on-expiry",
         options.EXPIRY,
-        "Cut off from lockd, the command is suspended until it is back, is stopped, or runs on.",
+        "What happens if lockd cannot be reached for a whole TTL. With settle, the command is suspended "
+        "until lockd is back. With release, it is stopped, and the name is freed. With hold, it runs on, "
+        "and the name stays held.",
         default="settle",
     ),
     option("--max-suspend", DURATION, "Kill a suspended command after this long.", default="1h"),
@@ -35,7 +37,7 @@ run_options = options.together(
 
 class _Run(Wrapping):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """An option's value may come from a variable that is empty tonight. An observed job still runs."""
+        """An observed job must run even with bad options, as when one comes from an empty variable."""
         if "--from-env" in args and "--" not in args and not ctx.resilient_parsing:
             args = _completed_from_environment(args)
         try:
@@ -78,16 +80,17 @@ def _refuse_beside_command(_context: click.Context, _option: click.Parameter, is
     is_flag=True,
     expose_value=False,
     callback=_refuse_beside_command,
-    help="In place of NAME and COMMAND, which `ps` would show: "
-    "take the name from LOCKD_RUN_NAME, and have SHELL run LOCKD_RUN_COMMAND.",
+    help="Take NAME from LOCKD_RUN_NAME, and have SHELL run LOCKD_RUN_COMMAND, so that `ps` shows neither.",
 )
 @run_options
 def run(**given: Any) -> None:
-    """Run a command under a lease, so that it never runs twice at once.
+    """Run a command under a lease, so that no two copies overlap.
 
-    The name passes on only when the command's whole process tree has ended, and any statement that it
-    left in a database. The command gets LOCKD_NAME, LOCKD_GUID, LOCKD_RUN_ID, LOCKD_TOKEN,
-    LOCKD_APP_NAME, PGAPPNAME unless that is set, and the job's LOCKD_VAR_*.
+    If NAME is busy, this exits 75, unless you give --wait. Otherwise it holds NAME until the command has
+    ended, along with every process that it started and any statement that it left running in a database.
+
+    The command gets the variables LOCKD_NAME, LOCKD_GUID, LOCKD_RUN_ID, LOCKD_TOKEN, LOCKD_APP_NAME and
+    the job's LOCKD_VAR_*. It also gets PGAPPNAME, unless that is already set.
 
     With --observe, the command is only recorded, and runs as it would without lockd.
 
@@ -101,7 +104,7 @@ def run(**given: Any) -> None:
 def run_under_lease(
     name: str, guid: str | None, command: list[str], companion: "Companion | None" = None, **given: Any
 ) -> NoReturn:
-    """What is neither a term of the lease nor about its logs is a field of the Wrapper."""
+    """`given` has the lease's terms and the options for error logs. The rest are fields of the Wrapper."""
     terms = {field: given.pop(field) for field in Terms.__optional_keys__ & given.keys()}
     log_options = ("error_log", "log_optional", "log_format", "log_encoding", "log_match", "no_excerpt")
     log = CommandLog(Logs.given(*map(given.pop, log_options)), terms["max_errors"])

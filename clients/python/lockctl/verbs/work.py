@@ -14,18 +14,20 @@ from lockd_shared import options
 from lockd_shared.inherited import or_variable, require_run
 
 
-def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.Owner]:
+def _reach(given: dict[str, Any]) -> tuple[Forwarded, work.WorkOwner]:
     """This takes the options of `which_run` out of `given`."""
     run = require_run(given, os.environ.get)
     driver = Forwarded.lenient()
     link = link_for(driver.link, run["name"], run["guid"])
-    return driver, work.Owner(link, run | {"guid": key_text(run["guid"])})
+    return driver, work.WorkOwner(link, run | {"guid": key_text(run["guid"])})
 
 
 @click.command("step-begin")
 @options.step_begin
 def step_begin(step: str, **run: Any) -> None:
-    """Start timing a step whose work lockctl cannot wrap. End it with `step-end`.
+    """Start timing a step, and leave it open until `step-end`.
+
+    Use this for work that is not a command, and so cannot run under `lockctl step`.
 
     \b
     Example:
@@ -52,7 +54,7 @@ def step_end(step: str, failed: bool, **run: Any) -> None:
 @click.command()
 @options.report
 def report(**given: Any) -> None:
-    """Add counts to a run. Exit 65 if its errors are too many, or the error log cannot be read.
+    """Add counts of rows to a run. Exit 65 if it has too many errors, or the error log cannot be read.
 
     \b
     Example:

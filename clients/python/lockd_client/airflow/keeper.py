@@ -19,10 +19,10 @@ from sqlalchemy import delete, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from lockd_client.airflow import reach
-from lockd_client.airflow.hook import Settings
+from lockd_client.airflow.hook import ConnectionSettings
 from lockd_client.airflow.plan import AWAITED_KEYS, INSTALLATION_KEY, PLAN_KEYS, REACH_KEYS, Plan, step_name
 from lockd_client.airflow.tending import tend
-from lockd_client.airflow.verdict import Progress, is_over
+from lockd_client.airflow.verdict import TaskProgress, is_over
 from lockd_client.errors import LockdError
 from lockd_client.link import asyncio_driver
 from lockd_client.link.transport import Transport
@@ -91,7 +91,7 @@ def _one_round() -> None:
 
 
 def _start_check(conn_id: str) -> None:
-    """It is as patient with lockd as a task is, and no lease can wait for that."""
+    """Check in a thread of its own, since it may wait long for lockd, and the leases need their rounds."""
     if not (conn_id in _checks and _checks[conn_id].is_alive()):
         _checks[conn_id] = threading.Thread(target=_say_whether_reached, args=[conn_id], daemon=True)
         _checks[conn_id].start()
@@ -115,11 +115,11 @@ def _set_reach(conn_id: str, answer: str) -> None:
 
 def _look_up(conn_id: str) -> None:
     _looked_up_at[conn_id] = time.monotonic()
-    _options[conn_id] = Settings(Connection.get_connection_from_secrets(conn_id)).options
+    _options[conn_id] = ConnectionSettings(Connection.get_connection_from_secrets(conn_id)).options
 
 
 def _transport(conn_id: str) -> Transport | None:
-    """If the connection can no longer be found, the last one serves the leases that there are."""
+    """If the connection can no longer be looked up, go on with the settings that it last had."""
     if conn_id not in _looked_up_at or time.monotonic() - _looked_up_at[conn_id] >= _CONNECTION_SECONDS:
         try:
             _look_up(conn_id)
@@ -168,7 +168,7 @@ def _forget(plan: Plan, encrypted: str) -> None:
             session.execute(parts)
 
 
-def _progress(plan: Plan) -> Progress:
+def _progress(plan: Plan) -> TaskProgress:
     columns = (TaskInstance.task_id, TaskInstance.map_index, TaskInstance.state, TaskInstance.end_date)
     wanted = {*plan.task_ids, *(each for before in plan.follows.values() for each in before)}
     # In one statement, so that tasks which a time-out has skipped are never seen beside a DAG run that runs.
@@ -184,7 +184,7 @@ def _progress(plan: Plan) -> Progress:
         rows = session.execute(instances).all()
     own_ids = set(plan.task_ids)
     own = {step_name(row.task_id, row.map_index): row for row in rows if row.task_id in own_ids}
-    return Progress(
+    return TaskProgress(
         rows[0].dag_run_state if rows else None,
         {step: row.state for step, row in own.items()},
         {step: row.end_date.timestamp() for step, row in own.items() if row.end_date},
@@ -198,7 +198,7 @@ def _warn(error: BaseException) -> None:
     if kind not in _last_warned or now - _last_warned[kind] >= _LONGEST_QUIET_SECONDS:
         _last_warned[kind] = now
         log.warning(
-            "cannot tend a lease in lockd: %s",
+            "cannot renew or end a lease in lockd, and will try again: %s",
             error,
             exc_info=None if isinstance(error, LockdError) else error,
         )

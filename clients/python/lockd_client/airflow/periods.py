@@ -23,7 +23,7 @@ _LENGTHS = {
 
 
 def once_terms(dag: Any, dag_run: Any) -> Terms:
-    """Return none for a run with no logical date, which is for no period."""
+    """Return the terms with the DAG run's once key. A run with no logical date has no period, so no key."""
     # That is the logical date, except in a manual run, where it may be later than the data.
     if not (start := dag_run.data_interval_start or dag_run.partition_date):
         return {}
@@ -66,9 +66,9 @@ def _period_of(dag: Any) -> tuple[str | None, tzinfo]:
     timetable = getattr(dag.timetable, "timetable", dag.timetable)
     if hasattr(timetable, "expression"):
         zone = timetable.timezone
-        return _period_of_cron(timetable.expression), pendulum.timezone(zone) if isinstance(
-            zone, str
-        ) else zone
+        if isinstance(zone, str):
+            zone = pendulum.timezone(zone)
+        return _period_of_cron(timetable.expression), zone
     if not hasattr(timetable, "delta"):
         return None, dag.timezone
     period = _period_of_delta(timetable.delta)

@@ -9,7 +9,7 @@ from airflow.sdk import BaseSensorOperator, exceptions
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from lockd_client.airflow import periods
-from lockd_client.airflow.hook import DEFAULT_CONNECTION, LockdHook, Settings
+from lockd_client.airflow.hook import DEFAULT_CONNECTION, ConnectionSettings, LockdHook
 from lockd_client.core import calls, inputs
 from lockd_client.core.inputs import Moment, PeriodName
 from lockd_client.errors import Busy, InvalidInput, LockdError, Unavailable
@@ -41,7 +41,8 @@ class LockdSensor(BaseSensorOperator):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        if (succeeded is not False) + (succeeded_this is not None) + (succeeded_since is not None) > 1:
+        are_given = [succeeded is not False, succeeded_this is not None, succeeded_since is not None]
+        if are_given.count(True) > 1:
             raise InvalidInput("give only one of succeeded, succeeded_this and succeeded_since")
         if succeeded_this not in (None, *FORMATS):
             raise InvalidInput(f"succeeded_this must be one of {', '.join(FORMATS)}")
@@ -93,7 +94,7 @@ class LockdSensor(BaseSensorOperator):
             return {"name": names, "succeeded": key, "timezone": zone}
         if self._is_for_key:
             if (key := str(self.succeeded).strip()) in ("", "None"):
-                raise InvalidInput(f"succeeded came out as {key!r}")
+                raise InvalidInput(f"succeeded came out as {key!r}. Its template must give a once key")
             return {"name": names, "succeeded": key}
         if self._is_for_time:
             return {"name": names, "succeeded_since": periods.moment(context["dag"], self.succeeded_since)}
@@ -112,7 +113,7 @@ class NamesTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[Any]:
         event = {}
         try:
-            transport = Settings(await LockdHook.aget_connection(self._conn_id)).transport
+            transport = ConnectionSettings(await LockdHook.aget_connection(self._conn_id)).transport
             seconds = max(0.0, self._gives_up_at - time.time())
             await asyncio_driver.run(transport, calls.wait(transport.link, **self._wanted, timeout=seconds))
         except (Busy, Unavailable) as error:

@@ -10,13 +10,13 @@ from lockd_client.airflow import reach, tending
 from lockd_client.airflow.environment import exported
 from lockd_client.airflow.observation import observing
 from lockd_client.airflow.terms import Guard, signs_of
-from lockd_client.airflow.tries import Try, end_by
+from lockd_client.airflow.tries import TaskTry, end_by
 from lockd_client.airflow.trigger import TurnTrigger
 from lockd_client.errors import AlreadyDone, Busy, LeaseLost, LockdError, Unavailable
 from lockd_client.link import caller, exports
 from lockd_client.records import Run
-from lockd_client.supervisor.attached.minded import MindedStep
 from lockd_client.supervisor.attached.orders import StepEnd, StepOrders
+from lockd_client.supervisor.attached.supervised_step import SupervisedStep
 
 _TURN = "lockd_turn"
 # Airflow's word for a resumption that only raises.
@@ -32,7 +32,7 @@ class RunLink(BaseOperatorLink):
 
 
 class Guarded:
-    """Comes before an operator's own class."""
+    """A mixin that is put ahead of an operator's own class, and wraps its `execute`."""
 
     lockd_guard: ClassVar[Guard]
     _lockd_is_inside = False
@@ -90,8 +90,8 @@ class Guarded:
         return result
 
 
-class _GuardedTry(Try):
-    def begin(self, gives_up_at: float | None) -> MindedStep:
+class _GuardedTry(TaskTry):
+    def begin(self, gives_up_at: float | None) -> SupervisedStep:
         """Start the step, or defer the task until it can."""
         plan = self._make_plan(gives_up_at or time.time() + self._guard.wait_seconds)
         if not self._is_dags_test:
@@ -102,7 +102,7 @@ class _GuardedTry(Try):
             if grant and self._is_of_an_earlier_try(run := grant.fields["run"]):
                 self._fail_earlier_try(run)
             elif grant:
-                self._own_up_to_last_try(run)
+                self._report_last_try(run)
                 return self._start_step(run)
         except (Busy, LeaseLost):
             if time.time() >= plan.gives_up_at:
@@ -114,14 +114,14 @@ class _GuardedTry(Try):
             kwargs={"gives_up_at": plan.gives_up_at},
         )
 
-    def resume(self) -> MindedStep:
+    def resume(self) -> SupervisedStep:
         """The operator deferred itself, so its work has begun and needs the lease that it had."""
         plan = self._make_plan(time.time() + self._guard.ttl_seconds)
         while True:
             try:
                 return self._start_step(self._transport.call("FindRun", plan.owner).fields["run"])
             except (Busy, Unavailable):
-                # Failing would have its retry submit that work again.
+                # If this try failed, its retry would submit the same work again.
                 if time.time() >= plan.gives_up_at:
                     raise
                 time.sleep(_AGAIN_SECONDS)
@@ -132,8 +132,8 @@ class _GuardedTry(Try):
         reason = self._why_earlier_try_failed
         self._transport.run(tending.fail(self._transport.link, self._plan, run, reason=reason))
 
-    def _own_up_to_last_try(self, run: Run) -> None:
-        """One that timed out or was cleared while it was deferred had no process to speak for it."""
+    def _report_last_try(self, run: Run) -> None:
+        """Report what the previous try left running. If it ended while deferred, no process could."""
         transport, plan = self._transport, self._plan
         if self._instance.try_number > 1 and (
             left := transport.run(plan.abandoned_work(transport.link, run, only=self._step))
@@ -141,9 +141,9 @@ class _GuardedTry(Try):
             step = {"token": run.token, "step": self._step, "supervisor": {"id": caller.new_id(), **left}}
             transport.run(transport.link.command("EndStep", **plan.owner, **step))
 
-    def _start_step(self, run: Run) -> MindedStep:
+    def _start_step(self, run: Run) -> SupervisedStep:
         self._link_to(run, "Holding")
-        step = MindedStep(
+        step = SupervisedStep(
             StepOrders(
                 self._transport.endpoints,
                 {"name": run.name, "guid": run.guid, "token": run.token},

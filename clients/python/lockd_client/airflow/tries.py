@@ -1,4 +1,4 @@
-"""One try of a task: what it needs to know and to leave word of, whether it is guarded or only observed."""
+"""One try of a task: what a guarded one and an observed one share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from airflow.sdk.execution_time import task_runner
 
 from lockd_client.airflow import nesting
 from lockd_client.airflow import plan as plans
-from lockd_client.airflow.hook import LockdHook, Settings
+from lockd_client.airflow.hook import ConnectionSettings, LockdHook
 from lockd_client.airflow.plan import Plan
 from lockd_client.airflow.terms import Guard, Planner
 from lockd_client.core import work
@@ -27,16 +27,16 @@ _NOT_OVER = (
 )
 
 
-class Try:
+class TaskTry:
     def __init__(self, operator: Any, guard: Guard, context: Any) -> None:
         self._operator, self._guard, self._context = operator, guard, context
         self._instance = instance = context["ti"]
         self._step = plans.step_name(instance.task_id, instance.map_index)
-        self._settings: Settings = LockdHook(guard.conn_id).settings()
+        self._settings: ConnectionSettings = LockdHook(guard.conn_id).settings()
         self._transport = self._settings.transport
         # Under `airflow dags test` there is no scheduler, and the task's process goes on to the next task.
         self._is_dags_test = type(task_runner.SUPERVISOR_COMMS).__name__.startswith("InProcess")
-        # Those of the runs that cannot end until this task has.
+        # The tokens of the runs that cannot end until this task has.
         self._enclosing_tokens = [*inherited_tokens(), *nesting.awaiting_tokens(context["dag_run"])]
         self.connection_variables = self._settings.variables()
         self.run_variables: dict[str, str] = {}
@@ -55,7 +55,8 @@ class Try:
         if installation := Variable.get(plans.INSTALLATION_KEY, default=None):
             return str(installation)
         raise InvalidInput(
-            "no scheduler has started with lockd's provider installed, so nothing would end the lease"
+            "no scheduler has started with lockd's provider installed, so nothing would end the lease. "
+            "Install it where the scheduler runs, and restart the scheduler"
         )
 
     def _make_plan(self, gives_up_at: float) -> Plan:
@@ -66,7 +67,7 @@ class Try:
         return self._plan
 
     def _store_plan(self) -> None:
-        """Do this before asking, so that the keeper ends whatever becomes of the request."""
+        """Call this before asking lockd, so that the keeper ends the run whatever happens to this task."""
         about = "A lease in lockd. The scheduler removes this."
         Variable.set(self._plan.key, self._plan.to_json(), description=about)
 

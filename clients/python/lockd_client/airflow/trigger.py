@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from lockd_client.airflow.hook import LockdHook, Settings
+from lockd_client.airflow.hook import ConnectionSettings, LockdHook
 from lockd_client.airflow.plan import Plan
 from lockd_client.core.effects import Routine, Sleep
 from lockd_client.core.retries import Link
@@ -20,7 +20,11 @@ _LOOK_SECONDS = 1
 
 
 class TurnTrigger(BaseTrigger):
-    """It leaves withdrawing the request to the keeper, since it may only be moving to another triggerer."""
+    """Waits for the task's turn.
+
+    When cancelled, it stays in lockd's queue, since it may only be moving to another triggerer. The keeper
+    withdraws a request that is no longer wanted.
+    """
 
     def __init__(self, plan: str, step: str) -> None:
         super().__init__()
@@ -32,7 +36,7 @@ class TurnTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[Any]:
         plan, event = Plan.from_json(self._plan), {}
         try:
-            transport = Settings(await LockdHook.aget_connection(plan.conn_id)).transport
+            transport = ConnectionSettings(await LockdHook.aget_connection(plan.conn_id)).transport
             await asyncio_driver.run(transport, await_turn(transport.link, plan, self._step, self.log.info))
         except AlreadyDone as skipped:
             event = {"skipped": str(skipped)}
@@ -42,7 +46,7 @@ class TurnTrigger(BaseTrigger):
 
 
 def await_turn(link: Link, plan: Plan, step: str, say: Callable[[str], object]) -> Routine[None]:
-    """Return when it is worth a worker's while to ask again."""
+    """Return when a worker that asks again is likely to be let in."""
     try:
         yield from plan.taken_up(link, say).await_grant()
     except LeaseLost:

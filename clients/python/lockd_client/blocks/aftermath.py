@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from lockd_client.core.effects import Detach, Routine, Sleep
 from lockd_client.core.findings import OPEN, Findings
-from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, Result, why_held
+from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, WorkOutcome, why_held
 from lockd_client.errors import LockdError, Unavailable
 from lockd_client.link import caller
 from lockd_client.link.per_process import PerProcess
@@ -29,15 +29,15 @@ log = logging.getLogger("lockd_client")
 # How long a process that is on its way out tries to reach lockd. The outbox has the ending after that.
 PARTING_SECONDS = 2.0
 
-# Those whose last word lockd has yet to hear.
+# The endings that lockd has not yet heard in full.
 undelivered: set["Aftermath"] = set()
 
 
 class Aftermath:
     def __init__(
-        self, transport: Transport, holding: Holding, work: "BlockWork | None", result: Result
+        self, transport: Transport, holding: Holding, work: "BlockWork | None", outcome: WorkOutcome
     ) -> None:
-        self.result = result
+        self.outcome = outcome
         self._transport, self._holding, self._work = transport, holding, work
         self._pid = os.getpid()
         self._supervision: Supervision | None = None
@@ -52,7 +52,7 @@ class Aftermath:
         is_own: Callable[[Context], bool],
     ) -> Routine[None]:
         """Find out what the block has left. A connection that it has just closed is given a moment to end."""
-        work, has_failed = self._work, bool(self.result.failure)
+        work, has_failed = self._work, bool(self.outcome.failure)
         if work is None or self._supervision:
             return
         if work.is_short and not has_failed:
@@ -70,13 +70,13 @@ class Aftermath:
             self._holding.note(supervision.follow(), is_final=True)
 
     def tell(self, patience: float, waits: bool) -> Routine[None]:
-        """Have lockd record the outcome. Unless it `waits`, the rest is seen out in the background."""
+        """Have lockd record the outcome. Unless `waits`, outstanding work is followed in the background."""
         if waits or not self._holding.findings.is_watched:
             yield from self._end(patience)
             return
         _hand_over_at_exit_of_worker()
         try:
-            yield from self._holding.announce(self.result, patience)
+            yield from self._holding.announce(self.outcome, patience)
         except LockdError as error:
             # After an outage, its caller tries again.
             if not isinstance(error, Unavailable):
@@ -93,7 +93,7 @@ class Aftermath:
         if self._work:
             self._work.close()
 
-    def part(self, is_last_chance: bool) -> bool:
+    def prepare_for_exit(self, is_last_chance: bool) -> bool:
         """The process is about to end. Return whether lockd will hear of the ending without it."""
         holding = self._holding
         if os.getpid() != self._pid or self._is_handed_over:
@@ -101,12 +101,12 @@ class Aftermath:
         if self._work and self._supervision and not holding.findings.is_clear:
             self._hand_over(self._work, self._supervision)
         elif is_last_chance and (self._supervision or not self._work):
-            holding.save(self.result)
+            holding.save(self.outcome)
         return self._is_handed_over or holding.is_saved
 
     def _end(self, patience: float) -> Routine[None]:
         try:
-            run: Run | None = yield from self._holding.end(self.result, patience, _say_waiting)
+            run: Run | None = yield from self._holding.end(self.outcome, patience, _say_waiting)
         except LockdError as error:
             if not isinstance(error, Unavailable):
                 self.forget()
@@ -116,16 +116,16 @@ class Aftermath:
             log.warning("%s", why_held(run))
 
     def _hand_over(self, work: "BlockWork", supervision: Supervision) -> None:
-        from lockd_client.supervisor.attached.minded import bequeath
-        from lockd_client.supervisor.attached.orders import Bequest
+        from lockd_client.supervisor.attached.orders import Handover
+        from lockd_client.supervisor.attached.starting import hand_over
 
         self._is_handed_over = True
         self._holding.fall_silent()
         connections, programs = work.hand_over()
-        bequest = Bequest(
+        handover = Handover(
             endpoints=self._transport.endpoints,
             grant=self._holding.grant.message.SerializeToString(),
-            result=self.result,
+            outcome=self.outcome,
             parent=self._pid,
             connections=connections,
             programs=programs,
@@ -134,10 +134,13 @@ class Aftermath:
             findings=work.findings(),
         )
         try:
-            bequeath(bequest)
+            hand_over(handover)
         except OSError as error:
             log.warning(
-                "%s will go stale, since nothing can watch its work: %s", self._holding.run.name, error
+                "%s will go stale, since no process could be started to watch its work: %s. "
+                "Once that work has ended, free it with `lockctl force-release`",
+                self._holding.run.name,
+                error,
             )
 
 
@@ -151,15 +154,17 @@ def await_endings() -> None:
     """The process is about to end, and the threads that deliver endings with it."""
     gives_up_at = caller.now() + PARTING_SECONDS
     while caller.now() < gives_up_at:
-        if sum(not each.part(is_last_chance=False) for each in list(undelivered)) == 0:
+        # A list, so that each one is asked even when an earlier one is not ready.
+        are_safe = [each.prepare_for_exit(is_last_chance=False) for each in list(undelivered)]
+        if all(are_safe):
             return
         time.sleep(0.01)
     for aftermath in list(undelivered):
-        aftermath.part(is_last_chance=True)
+        aftermath.prepare_for_exit(is_last_chance=True)
 
 
 def _register_with_multiprocessing() -> bool:
-    """Its workers exit without calling what `atexit` has."""
+    """Its workers exit without running `atexit`. The result is not None, so `PerProcess` calls this once."""
     if util := sys.modules.get("multiprocessing.util"):
         util.Finalize(None, await_endings, exitpriority=0)
     return True

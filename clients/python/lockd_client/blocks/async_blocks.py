@@ -3,7 +3,7 @@
 import asyncio
 from typing import Self, Unpack
 
-from lockd_client.blocks.held import Held
+from lockd_client.blocks.base_lease import BaseLease
 from lockd_client.blocks.work import RunHandle
 from lockd_client.core import work
 from lockd_client.errors import InvalidInput, LeaseLost
@@ -11,7 +11,7 @@ from lockd_client.link import asyncio_driver, caller
 from lockd_client.link.asyncio_driver import awaited
 from lockd_client.records import Run
 
-# A timer stands still while the host is suspended, so the clock that does not is read at least this often.
+# A timer stands still while the host is suspended, so `caller.now()` is read at least this often.
 _LONGEST_SLEEP_SECONDS = 1.0
 
 
@@ -49,7 +49,7 @@ class AsyncStep:
             await asyncio_driver.run(self._work.transport, leaving)
 
 
-class AsyncLease(Held, AsyncWork):
+class AsyncLease(BaseLease, AsyncWork):
     """If the lease is lost, the block is cancelled and raises LeaseLost."""
 
     _timer: asyncio.TimerHandle | None = None
@@ -60,7 +60,8 @@ class AsyncLease(Held, AsyncWork):
             raise RuntimeError("this AsyncLease has been entered before. Ask for a new one each time")
         if self._options.get("leftovers") == "stop":
             raise InvalidInput(
-                "an async block cannot tell its programs from another task's, so it cannot stop them"
+                'an async block cannot take leftovers="stop", since it cannot tell its own programs from '
+                'those of another task. Give "wait" or "leave"'
             )
         self._task = asyncio.current_task()
         assert self._task

@@ -295,11 +295,11 @@ def table(
     link: Link, target: str, *, scope: str | None = None, **options: Unpack[work.TableOptions]
 ) -> Routine[str]:
     """Return a work-table name outside any run. A session needs a scope."""
-    return work.table(work.Owner(link, {"scope": scope}), target, **options)
+    return work.table(work.WorkOwner(link, {"scope": scope}), target, **options)
 
 
 def tag(link: Link, *, scope: str | None = None, **options: Unpack[work.TableOptions]) -> Routine[str]:
-    return work.tag(work.Owner(link, {"scope": scope}), **options)
+    return work.tag(work.WorkOwner(link, {"scope": scope}), **options)
 
 
 def tables(link: Link, *, orphans: bool = False, older_than: Duration | None = None) -> Routine[None]:
@@ -392,8 +392,10 @@ def _follow(
 ) -> Routine[None]:
     reached = False
     while True:
+        # Until lockd has answered, ask for a prompt reply, so that an outage shows at once.
+        poll_seconds = POLL_SECONDS if reached else 0
         try:
-            reply = yield from link.ask("Watch", **scope, after=cursor, poll_seconds=POLL_SECONDS * reached)
+            reply = yield from link.ask("Watch", **scope, after=cursor, poll_seconds=poll_seconds)
         except Unavailable as outage:
             if on_outage:
                 on_outage(outage)

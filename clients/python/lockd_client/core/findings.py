@@ -32,7 +32,7 @@ class RemoteWork(NamedTuple):
 
 
 class Findings(NamedTuple):
-    # Those that may still be writing, and that only the supervisor's word accounts for.
+    # The programs that may still be writing. lockd knows of them only from this report.
     programs: Sequence[str] = ()
     connections: Sequence[Sighting] = ()
     remote: Sequence[RemoteWork] = ()
@@ -62,14 +62,15 @@ class Findings(NamedTuple):
 
     @property
     def gist(self) -> set[object]:
-        """All but its times."""
-        return {*self.programs, *self.remote, *(each[:3] for each in self.connections)}
+        """What was found, without the times, so that two findings can be compared."""
+        connections = ((each.client, each.server, each.state) for each in self.connections)
+        return {*self.programs, *self.remote, *connections}
 
     def servers(self, state: str) -> str:
         return ", ".join(dict.fromkeys(each.server for each in self.connections if each.state == state))
 
     def unwatched(self) -> "Findings":
-        """Return it as it stands once nobody is left to follow its connections."""
+        """Return these findings with each open connection as unknown, since nobody will follow it now."""
         connections = [
             each._replace(state=UNKNOWN) if each.state == OPEN else each for each in self.connections
         ]
@@ -80,7 +81,8 @@ class Findings(NamedTuple):
         connections = self.connections
         if is_summary or len(connections) > _MOST_CONNECTIONS:
             latest = sorted(connections, key=lambda each: each.seen_at)
-            connections = list({each[1:3]: each._replace(client=":0") for each in latest}.values())
+            summary = {(each.server, each.state): each._replace(client=":0") for each in latest}
+            connections = list(summary.values())
         return [
             {
                 "client": client,

@@ -15,8 +15,8 @@ from lockd_client.errors import Busy, LeaseLost, LockdError, NotPermitted, TooMa
 if TYPE_CHECKING:
     from lockd_client.records import Run
 
-# lockd hears of a new connection at once, and twice more: it can end only a session that it knows
-# to have begun before the last word.
+# After a new connection is found, heartbeats go at the first of these intervals for the second of these
+# times. lockd can end a session only if it knows that the session began before the latest heartbeat.
 _HURRIED_INTERVAL_SECONDS, _HURRY_SECONDS = 0.6, 1.5
 _FOLLOW_SECONDS = 0.05
 _MOST_REMOTE = 20
@@ -24,23 +24,24 @@ _MOST_REMOTE = 20
 LONG_PATIENCE_SECONDS = 86400
 
 
-class Result(NamedTuple):
-    """How the work ended."""
+class WorkOutcome(NamedTuple):
+    """How a run's work ended, whatever that work was. It becomes a Complete or a Fail request."""
 
     failure: str | None
-    # On the link's clock. None if that was past the deadline, when only lockd can say that the lease stood.
+    # When the work ended, on the link's clock. None if that was past the deadline, since only lockd can then
+    # say whether the lease was still held.
     ended_at: float | None = None
     exit_code: int | None = None
     errors: int | None = None
     work_may_go_on: bool = False
-    # Somebody has watched its connections, so that none at all means none.
+    # A supervisor watched its connections, so finding none proves that there are none.
     is_watched: bool = False
     # The files that `errors` came from.
     counted_logs: str = ""
 
 
-class Keeper(Protocol):
-    """What carries out a holding's heartbeats, apart from its work."""
+class Heartbeater(Protocol):
+    """Sends a holding's heartbeats in the background."""
 
     def wake(self) -> None: ...
     def stop(self) -> None: ...
@@ -57,8 +58,10 @@ def heartbeat_interval(ttl_seconds: float) -> float:
 
 
 class Holding:
+    """The holder's side of a lease, from the grant to the end of the run or step."""
+
     # None if it sends no heartbeats, as for a step that its run's own supervisor covers.
-    keeper: Keeper | None = None
+    heartbeater: Heartbeater | None = None
     # Other work in the process may use its connections too.
     are_connections_shared = False
 
@@ -71,7 +74,7 @@ class Holding:
         self.on_news: Callable[[], object] = _do_nothing
         # Called with what lockd has to tell the user, when that changes. It must not block.
         self.on_notice: Callable[[str], object] = _do_nothing
-        # The request has shown the grant's.
+        # The last notice that the user saw. The request has already shown the one in the grant.
         self._notice: str = getattr(grant.message, "message", "")
         self._is_silent = False
         self.grant = grant
@@ -87,7 +90,7 @@ class Holding:
         self.findings = findings
         # lockd may have been told of some work, and then has to hear that it has ended.
         self.has_found_any = bool(step_id or findings.gist)
-        # What its holder knows beyond the findings.
+        # Remote work that the holder has declared, besides what the supervisor has found.
         self._known_remote: list[RemoteWork] = []
         self._is_short_of_room = self._has_failed = False
         self._has_told_of_programs = bool(findings.programs)
@@ -95,9 +98,11 @@ class Holding:
         self._flag_leftovers_at = math.inf
         self.is_settling = False
         self._hurry_ends = 0.0
-        # Gives the findings afresh, for a holder that has no thread to keep them so.
+        # Returns fresh findings. It is set by a holder that has no thread to keep them up to date.
         self.follow: Callable[[], Findings] | None = None
-        self._saved: tuple[Result | None, str | None] = (None, None)
+        # The outcome that was last put in the outbox, and its key there if it could be written.
+        self._saved_outcome: WorkOutcome | None = None
+        self._saved_key: str | None = None
         self.credentials = {"name": run.name, "guid": run.guid, "token": run.token}
 
     @property
@@ -121,7 +126,7 @@ class Holding:
 
     @property
     def is_saved(self) -> bool:
-        return self._saved[1] is not None
+        return self._saved_key is not None
 
     @property
     def margin_seconds(self) -> float:
@@ -135,7 +140,8 @@ class Holding:
         return self.lost
 
     def note(self, findings: Findings, is_final: bool = False) -> None:
-        # A program is news only if lockd knows of none, or a job that starts many would never stop hurrying.
+        # A program is news only if lockd knows of no other. Otherwise a job that starts many programs would
+        # send hurried heartbeats all the time.
         is_news = not findings._replace(programs=()).gist <= self.findings.gist
         is_news |= bool(findings.programs) and not self._has_told_of_programs
         self.findings = findings
@@ -156,7 +162,7 @@ class Holding:
 
     def report_fields(self) -> dict[str, Any]:
         """Return what a request says of the work."""
-        findings, was_cut_short = self.findings, self._has_failed and self.findings.is_interrupted
+        findings, was_cut_short = self.findings, self._was_cut_short(self._has_failed)
         if not (self.has_found_any or was_cut_short):
             return {}
         now, self._has_told_of_programs = self._link.now(), bool(findings.programs)
@@ -168,7 +174,7 @@ class Holding:
         }
 
     def heartbeats(self) -> Routine[None]:
-        """They go on after a request to stop: the name must stay held until the work has stopped."""
+        """Send heartbeats, even after a request to stop. The name must stay held until the work stops."""
         while not (self._is_silent or self.gone):
             if (rest := self.beats_at - self._link.now()) > 0:
                 yield Sleep(rest)
@@ -214,35 +220,40 @@ class Holding:
                 self.on_notice(notice)
         return True
 
-    def report(self, counts: dict[str, object], result: Result, retry_seconds: float) -> Routine[str | None]:
+    def report(
+        self, counts: dict[str, object], outcome: WorkOutcome, retry_seconds: float
+    ) -> Routine[str | None]:
         """Send the last counts, just before `end`. Return why the errors are too many, if they are."""
         fields = {**self.credentials, **counts, "request_id": f"{self.run.token}-report"}
         reply = yield from self._link.call(
-            "Report", fields, retry_seconds=retry_seconds, on_trouble=partial(self.save, result)
+            "Report", fields, retry_seconds=retry_seconds, on_trouble=partial(self.save, outcome)
         )
         return reply.message.too_many_errors or None
 
-    def announce(self, result: Result, retry_seconds: float) -> "Routine[Run | None]":
+    def announce(self, outcome: WorkOutcome, retry_seconds: float) -> "Routine[Run | None]":
         """Have the outcome recorded while something is outstanding. Heartbeats go on, until `end`."""
-        reply = yield from self._tell(result, retry_seconds)
+        reply = yield from self._tell(outcome, retry_seconds)
         self.is_settling = reply.message.run.state == "settling"
         self._hurry()
         return self._judged(reply)
 
     def end(
-        self, result: Result, retry_seconds: float, on_settling: Callable[[Findings], object] | None = None
+        self,
+        outcome: WorkOutcome,
+        retry_seconds: float,
+        on_settling: Callable[[Findings], object] | None = None,
     ) -> "Routine[Run | None]":
         """End the run, once nothing is watched any more. Raise LeaseLost if it had ended another way."""
         if self.findings.is_watched and not self.is_settling:
-            # The last word brings the same verdict.
+            # The final request, below, raises the same error.
             with suppress(LeaseLost, TooManyErrors):
-                yield from self.announce(result, retry_seconds)
+                yield from self.announce(outcome, retry_seconds)
         if self.is_settling:
             yield from self._await_quiet(on_settling or _do_nothing)
         self.fall_silent()
-        reply = yield from self._tell(result, retry_seconds)
-        if key := self._saved[1]:
-            yield OnDisk(partial(self._link.outbox.discard, key))
+        reply = yield from self._tell(outcome, retry_seconds)
+        if self._saved_key:
+            yield OnDisk(partial(self._link.outbox.discard, self._saved_key))
         return self._judged(reply)
 
     def end_step(
@@ -258,34 +269,39 @@ class Holding:
         request = {**self.credentials, **how, **self.report_fields(), "request_id": f"{self._step_id}-end"}
         return (yield from self._link.call("EndStep", request, retry_seconds=retry_seconds))
 
-    def end_patiently(self, result: Result) -> Routine[None]:
+    def end_patiently(self, outcome: WorkOutcome) -> Routine[None]:
         with suppress(LockdError):
-            yield from self.end(result, LONG_PATIENCE_SECONDS)
+            yield from self.end(outcome, LONG_PATIENCE_SECONDS)
 
     def fall_silent(self) -> None:
         self._is_silent = True
-        if self.keeper:
-            self.keeper.stop()
+        if self.heartbeater:
+            self.heartbeater.stop()
 
-    def save(self, result: Result) -> None:
+    def save(self, outcome: WorkOutcome) -> None:
         """Put the ending in the outbox, in case this process does not live to deliver it."""
-        # Whoever delivered it could not say when the statements end, and lockd may not know of them.
-        if self._saved[0] == result or not self.findings._replace(remote=self._remote).is_clear:
+        # An ending is not kept while work is outstanding. Whoever delivered it later could not say when that
+        # work had ended, and lockd may not know of the work at all.
+        if self._saved_outcome == outcome or not self.findings._replace(remote=self._remote).is_clear:
             return
-        ending = self._ending(result) | {
-            "was_cut_short": bool(result.failure) and self.findings.is_interrupted,
+        ending = self._ending(outcome) | {
+            "was_cut_short": self._was_cut_short(has_failed=bool(outcome.failure)),
             # It supersedes the last heartbeat, which may have listed some work.
             "reported": self._link.now() if self.has_found_any else None,
         }
-        key = self._link.outbox.save(_method(result), ending)
-        if self._saved[1] and self._saved[1] != key:
-            self._link.outbox.discard(self._saved[1])
-        self._saved = (result, key)
+        key = self._link.outbox.save(_method(outcome), ending)
+        if self._saved_key and self._saved_key != key:
+            self._link.outbox.discard(self._saved_key)
+        self._saved_outcome, self._saved_key = outcome, key
 
     @property
     def _remote(self) -> list[RemoteWork]:
-        """Requests sort last, and are the ones that can be many."""
+        """All known remote work. Web requests sort last, so they are what a limit cuts off."""
         return sorted({*self._known_remote, *self.findings.remote})
+
+    def _was_cut_short(self, has_failed: bool) -> bool:
+        """Work that was interrupted and succeeded all the same does not count as cut short."""
+        return has_failed and self.findings.is_interrupted
 
     def _judged(self, reply: Reply) -> "Run | None":
         """Return the run if it keeps its names, or if it has failed."""
@@ -306,19 +322,19 @@ class Holding:
             yield Sleep(_FOLLOW_SECONDS)
             self._refresh()
 
-    def _tell(self, result: Result, retry_seconds: float) -> Routine[Reply]:
-        self._has_failed = bool(result.failure)
+    def _tell(self, outcome: WorkOutcome, retry_seconds: float) -> Routine[Reply]:
+        self._has_failed = bool(outcome.failure)
 
         def fields() -> dict[str, Any]:
             self._refresh()
-            answer = {} if result.failure else {"brief": True, "explain": True}
-            return {**self._ending(result), **self.report_fields(), **answer}
+            answer = {} if outcome.failure else {"brief": True, "explain": True}
+            return {**self._ending(outcome), **self.report_fields(), **answer}
 
-        save = partial(self.save, result)
+        save = partial(self.save, outcome)
         try:
             return (
                 yield from self._link.call(
-                    _method(result),
+                    _method(outcome),
                     fields,
                     retry_seconds=retry_seconds,
                     try_seconds=self._try_seconds,
@@ -330,19 +346,19 @@ class Holding:
             yield OnDisk(save)
             raise
 
-    def _ending(self, result: Result) -> dict[str, Any]:
-        ending = {**self.credentials, "request_id": f"{self.run.token}-end", "exit_code": result.exit_code}
-        if result.failure:
+    def _ending(self, outcome: WorkOutcome) -> dict[str, Any]:
+        ending = {**self.credentials, "request_id": f"{self.run.token}-end", "exit_code": outcome.exit_code}
+        if outcome.failure:
             return ending | {
-                "reason": result.failure,
-                "work_may_go_on": result.work_may_go_on,
-                "all_closed": result.is_watched and self.findings.is_clear,
+                "reason": outcome.failure,
+                "work_may_go_on": outcome.work_may_go_on,
+                "all_closed": outcome.is_watched and self.findings.is_clear,
             }
         return ending | {
-            "late_seconds": max(0.0, self._link.now() - result.ended_at) if result.ended_at else None,
-            "errors": result.errors,
-            "counted_logs": result.counted_logs or None,
-            "report_id": f"{self.run.token}-report" if result.errors else None,
+            "late_seconds": max(0.0, self._link.now() - outcome.ended_at) if outcome.ended_at else None,
+            "errors": outcome.errors,
+            "counted_logs": outcome.counted_logs or None,
+            "report_id": f"{self.run.token}-report" if outcome.errors else None,
         }
 
     def _refresh(self) -> None:
@@ -352,14 +368,14 @@ class Holding:
     def _hurry(self) -> None:
         now = self._link.now()
         was_hurried, self._hurry_ends = now < self._hurry_ends, now + _HURRY_SECONDS
-        if self.keeper and not was_hurried:
+        if self.heartbeater and not was_hurried:
             self.beats_at = now
-            self.keeper.wake()
+            self.heartbeater.wake()
 
 
 def _do_nothing(*_: object) -> None:
     pass
 
 
-def _method(result: Result) -> str:
-    return "Fail" if result.failure else "Complete"
+def _method(outcome: WorkOutcome) -> str:
+    return "Fail" if outcome.failure else "Complete"

@@ -12,7 +12,7 @@ from typing import Any
 from dagster import OpExecutionContext
 from dagster._core.execution.plan.compute_generator import validate_and_coerce_op_result_to_iterator
 
-from lockd_client.blocks.held import Options
+from lockd_client.blocks.base_lease import Options
 from lockd_client.blocks.observed import is_observed
 from lockd_client.dagster import already_done, verdict
 from lockd_client.dagster.coroutines import Coroutines
@@ -55,7 +55,7 @@ def events(
                 lease.fail(failure)
             has_finished = True
     except AlreadyDone as done:
-        # That of a lease inside the op is the op's own failure.
+        # If a lease inside the op raised it, that is the op's own failure.
         if has_begun:
             raise
         yield from already_done.events(context, str(done))

@@ -13,11 +13,11 @@ from types import FrameType
 from typing import Any
 
 from lockd_client.blocks.lease import Lease
-from lockd_client.blocks.observed import Observed
+from lockd_client.blocks.observed import BaseObservedLease
 from lockd_client.link import caller
 
 _TERMINATING = (signal.SIGINT, signal.SIGTERM)
-# As lockctl.sh has it.
+# lockctl.sh marks its job's programs with the same variable.
 _MARKS = "LOCKD_JOB_MARK"
 
 
@@ -53,7 +53,8 @@ class StepLease(Lease):
 
     def _enter(self) -> None:
         super()._enter()
-        # A program whose shell dies first is known by this. Adopted, it would stay a zombie.
+        # The step's programs inherit this mark, so one whose shell has died can still be found. Adopting such
+        # an orphan instead would leave it a zombie.
         self._mark = caller.new_id()
         os.environ[_MARKS] = ":".join(filter(None, [os.environ.get(_MARKS), self._mark]))
         if self._work:
@@ -69,7 +70,7 @@ class StepLease(Lease):
             super()._leave(error)
 
 
-class ObservedStepLease(Observed, StepLease):
+class ObservedStepLease(BaseObservedLease, StepLease):
     """It leaves Dagster's signal handlers alone."""
 
     def watching_for_termination(self) -> AbstractContextManager[None]:

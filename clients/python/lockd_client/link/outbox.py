@@ -32,17 +32,17 @@ def folder() -> Path:
     return state_folder() / "endings"
 
 
-class Outbox:
+class DiskOutbox:
     # For the whole process, since a program may make a client for each lease.
     _found_empty_at = -_LOOK_AGAIN_SECONDS
-    # Each with the addresses that did not know it. It is not offered to them at every start.
-    _strangers: ClassVar[set[tuple[str, tuple[object, ...]]]] = set()
+    # Endings that a lockd did not know, each with that lockd's addresses. They are not offered to it again.
+    _not_known: ClassVar[set[tuple[str, tuple[object, ...]]]] = set()
 
     def __init__(self, addresses: Sequence[object]) -> None:
         self._addresses = tuple(addresses)
 
     def save(self, method: str, fields: dict[str, Any]) -> str | None:
-        Outbox._found_empty_at = -_LOOK_AGAIN_SECONDS
+        DiskOutbox._found_empty_at = -_LOOK_AGAIN_SECONDS
         path = folder() / f"{fields['token']}.{method}"
         if (late_seconds := fields.pop("late_seconds", None)) is not None:
             fields["ended_at"] = round(time.time() - late_seconds)
@@ -62,21 +62,23 @@ class Outbox:
             sync_folder(path.parent)
         except OSError as error:
             log.warning(
-                "cannot keep a run's ending in %s: %s. XDG_STATE_HOME moves it", path.parent, error.strerror
+                "cannot keep a run's ending in %s: %s. Set XDG_STATE_HOME to a folder that you can write to",
+                path.parent,
+                error.strerror,
             )
             return None
         return str(path)
 
     def was_empty_just_now(self) -> bool:
-        return caller.now() - Outbox._found_empty_at < _LOOK_AGAIN_SECONDS
+        return caller.now() - DiskOutbox._found_empty_at < _LOOK_AGAIN_SECONDS
 
     def waiting(self) -> list[tuple[str, str, dict[str, Any]]]:
         paths = []
         with suppress(OSError):
             paths = sorted(path for path in folder().iterdir() if path.suffix in (".Complete", ".Fail"))
-        paths = [path for path in paths if (str(path), self._addresses) not in self._strangers]
+        paths = [path for path in paths if (str(path), self._addresses) not in self._not_known]
         if not paths:
-            Outbox._found_empty_at = caller.now()
+            DiskOutbox._found_empty_at = caller.now()
         endings = []
         for path in paths:
             # Another process may have delivered it.
@@ -92,7 +94,7 @@ class Outbox:
             Path(key).unlink()
 
     def set_aside(self, key: str) -> None:
-        self._strangers.add((key, self._addresses))
+        self._not_known.add((key, self._addresses))
         with suppress(OSError):
             if time.time() - Path(key).stat().st_mtime > _KEPT_SECONDS:
                 self.discard(key)
@@ -111,8 +113,9 @@ def sync_folder(path: Path) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     lines = (line.partition("=") for line in path.read_text(encoding="utf-8").splitlines())
+    # A flag is written only when it is true.
     fields: dict[str, Any] = {
-        name: name in _FLAGS or _TYPES.get(name, str)(value) for name, _, value in lines
+        name: True if name in _FLAGS else _TYPES.get(name, str)(value) for name, _, value in lines
     }
     if "ended_at" in fields:
         fields["late_seconds"] = max(0.0, time.time() - fields.pop("ended_at"))

@@ -10,7 +10,7 @@ from lockd_client.core.effects import OnDisk, Routine, Send, Sleep
 from lockd_client.core.findings import NOTHING_FOUND, Findings
 from lockd_client.core.holding import Holding
 from lockd_client.core.retries import Reply
-from lockd_client.link import caller, sessions, threads
+from lockd_client.link import caller, streams, threads
 from lockd_client.link.driver import Driver
 from lockd_client.link.endpoints import Endpoint
 from lockd_client.link.schedule import looks, schedule
@@ -26,22 +26,22 @@ class Try:
     def __init__(self, endpoint: Endpoint, send: Send, on_result: Callable[[], object]) -> None:
         self._sent_at = caller.now()
         self.times_out_at = self._sent_at + send.timeout_seconds
-        self._session = sessions.pool().session(endpoint)
-        self._pending = self._session.send(send.method, send.request, on_result)
+        self._stream = streams.pool().stream(endpoint)
+        self._pending = self._stream.send(send.method, send.request, on_result)
 
     @property
     def is_over(self) -> bool:
         return self._pending.result is not None or caller.now() >= self.times_out_at
 
     def conclude(self, may_hang_up: bool = True) -> Result:
-        return self._session.conclude(self._pending, self._sent_at, may_hang_up)
+        return self._stream.conclude(self._pending, self._sent_at, may_hang_up)
 
 
 class Transport(Driver):
     """A driver with this process's own connections, which can keep a lease as well."""
 
     def send(self, effect: Send, may_hang_up: bool = True) -> Result:
-        """A try that times out on a silent connection ends it, and every call on it, if it `may_hang_up`."""
+        """Make one try. With `may_hang_up`, a time-out on a silent connection closes it for every caller."""
         arrived = threading.Lock()
         arrived.acquire()
         attempt = Try(self.endpoints[effect.address], effect, arrived.release)
@@ -54,7 +54,7 @@ class Transport(Driver):
         if not holding.run.observed:
             # A full stderr must not stop the heartbeats.
             holding.on_notice = lambda notice: threads.start(partial(log.warning, "%s", notice))
-        holding.keeper = Background(self.endpoints, holding.heartbeats(), holding.beats_at)
+        holding.heartbeater = Background(self.endpoints, holding.heartbeats(), holding.beats_at)
         return holding
 
     def take_over(self, method: str, grant: bytes, step_id: str, findings: Findings) -> Holding:
@@ -75,7 +75,7 @@ class Background:
         self._schedule.set(self._step, at)
 
     def wake(self) -> None:
-        # Not `_step` itself, whose time a step in progress is about to set.
+        # This cannot schedule `_step` itself, since a step that is in progress would overwrite that time.
         self._schedule.set(self._step_early, 0)
 
     def stop(self) -> None:
@@ -91,7 +91,8 @@ class Background:
         if self._try and not self._try.is_over:
             self._schedule.set(self._step, self._try.times_out_at)
             return
-        result, self._try = self._try and self._try.conclude(), None
+        result = self._try.conclude() if self._try else None
+        self._try = None
         try:
             effect = routine.send(result)
             while isinstance(effect, OnDisk):
@@ -110,5 +111,5 @@ def _park_threads() -> None:
     if threads.are_green():
         for chores in filter(None, (looks.retire(), schedule.retire())):
             threads.park(partial(chores.set, at=0))
-        if pool := sessions.pool.retire():
+        if pool := streams.pool.retire():
             threads.park(pool.run_there)

@@ -1,12 +1,12 @@
-"""What a process and its minder say to each other."""
+"""What a process and its supervisor process say to each other."""
 
 from typing import Any, NamedTuple
 
 from lockd_client.core.findings import Findings
-from lockd_client.core.holding import Result
+from lockd_client.core.holding import WorkOutcome
 from lockd_client.link.endpoints import Endpoint
-from lockd_client.supervisor.sockets.connections import Connection
-from lockd_client.supervisor.sockets.descriptors import Place
+from lockd_client.supervisor.sockets.connections import DatabaseConnection
+from lockd_client.supervisor.sockets.descriptors import SocketPlace
 
 
 class StepOrders(NamedTuple):
@@ -21,36 +21,36 @@ class StepOrders(NamedTuple):
     ignored_ports: list[int]
 
 
-class Bequest(NamedTuple):
-    """A block has ended, and its process is about to. See its work out, and end its run."""
+class Handover(NamedTuple):
+    """A block has ended, and its process is exiting. Wait for the block's work, and then end its run."""
 
     endpoints: list[Endpoint]
     grant: bytes
-    result: Result
+    outcome: WorkOutcome
     parent: int
-    connections: list[Connection]
+    connections: list[DatabaseConnection]
     # When each started, by its id.
     programs: dict[int, float]
-    # Those of them that are surely the block's own, if it was to stop its programs.
+    # The programs to stop. They are surely the block's own, and it was given `leftovers="stop"`.
     to_stop: list[int]
     is_cut_short: bool
     findings: Findings
 
 
 class Sockets(NamedTuple):
-    """Those of the process, which the minder may not be allowed to see."""
+    """The supervised process's sockets. The supervisor process may not be allowed to see them itself."""
 
-    held: dict[int, Place]
+    held: dict[int, SocketPlace]
     has_driver: bool
     # The kind and place of each sign of remote work that its code has shown.
     signs: frozenset[tuple[str, str]]
 
 
-class Copy(NamedTuple):
-    """From the minder, a request for one. Back to it, word that the descriptor follows."""
+class SocketCopy(NamedTuple):
+    """From the supervisor, this asks for a copy of a socket. Sent back, it says that the copy follows."""
 
     inode: int
-    place: Place
+    place: SocketPlace
 
 
 class StepEnd(NamedTuple):
@@ -58,7 +58,7 @@ class StepEnd(NamedTuple):
     # It was skipped, or will go on later.
     is_unfinished: bool = False
     is_cut_short: bool = False
-    # Not merely by its own code's time-out.
+    # It was cut short from outside, and not merely by a time-out in its own code.
     is_interrupted: bool = False
     # The inodes of the sockets that it left in mid statement.
     abandoned: frozenset[int] = frozenset()

@@ -1,4 +1,4 @@
-"""One lookout for all of a process's lease blocks. It takes no look for a short one."""
+"""The one lookout that all of a process's lease blocks share. It does not look at all for a short block."""
 
 import logging
 import os
@@ -9,33 +9,34 @@ from collections.abc import Callable
 from lockd_client.link import exports
 from lockd_client.link.per_process import PerProcess
 from lockd_client.link.schedule import looks
-from lockd_client.supervisor.attached.owners import Owners, Scope
+from lockd_client.supervisor.attached.owners import BlockScope, Owners
 from lockd_client.supervisor.pace import Pace
 from lockd_client.supervisor.processes.offspring import Offspring
 from lockd_client.supervisor.processes.tree import now
-from lockd_client.supervisor.sockets.descriptors import Sight
+from lockd_client.supervisor.sockets.descriptors import SocketView
 from lockd_client.supervisor.sockets.evidence import Evidence
 from lockd_client.supervisor.sockets.lookout import Lookout
 
 log = logging.getLogger("lockd_client")
 
-# A block that ends well sooner than this has had no time to give up on a statement.
+# A block that succeeds in less time than this cannot have given up on a statement.
 SHORT_SECONDS = 0.02
 _TICK_SECONDS = 0.05
-# Telling each block what was seen rests for so many times as long as it took.
+# After telling the blocks what was seen, rest for this many times as long as that took.
 _REST_PER_TELLING = 200
-# Blocks that end well share a look, so that looking takes a tenth of the time at most.
+# Blocks that succeed share a recent look, so that looking takes at most a tenth of the time.
 _REST_PER_LAST_LOOK = 10
 
 
 class ThisProcess:
     def __init__(self) -> None:
-        # A real one, whatever gevent has patched. A signal's handler may take it again.
+        # A real lock, even if gevent has patched `threading`. It is re-entrant for the sake of signal
+        # handlers.
         self.lock = RLock()
         self.offspring, self.owners = Offspring(os.getpid()), Owners()
-        self.lookout = Lookout(Sight(self._pids), Evidence(ignored_ports=exports.lockd_ports([])))
+        self.lookout = Lookout(SocketView(self._pids), Evidence(ignored_ports=exports.lockd_ports([])))
         # The blocks whose work has not ended, oldest first, each with what to call when there is news.
-        self.blocks: dict[Scope, Callable[[], object]] = {}
+        self.blocks: dict[BlockScope, Callable[[], object]] = {}
         self._is_ticking = self._has_told = False
         self._tellings, self._tell_at = Pace(_REST_PER_TELLING), 0.0
 
@@ -43,7 +44,7 @@ class ThisProcess:
     def has_fresh_look(self) -> bool:
         return now() - self.lookout.looked_at < _REST_PER_LAST_LOOK * self.lookout.looks.cost_seconds
 
-    def add(self, scope: Scope, tell: Callable[[], object]) -> None:
+    def add(self, scope: BlockScope, tell: Callable[[], object]) -> None:
         self.blocks[scope] = tell
         self._tick_soon()
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lockd_client.core.findings import CLOSED, OPEN, UNKNOWN, Sighting
 from lockd_client.supervisor.processes.tree import now
 from lockd_client.supervisor.sockets import evidence
-from lockd_client.supervisor.sockets.descriptors import Place, RawSocket, Sight
+from lockd_client.supervisor.sockets.descriptors import RawSocket, SocketPlace, SocketView
 from lockd_client.supervisor.sockets.kernel import Unix
 
 # The news that the work was cut short can come this long after its client has died.
@@ -16,21 +16,21 @@ NEWS_SECONDS = 0.1
 class Scene(NamedTuple):
     """What a connection needs to know of its work."""
 
-    sight: Sight
+    view: SocketView
     # The work is about to be stopped, so a copy matters more than what it may disturb.
     is_stopping: bool
     may_copy: bool
 
 
-class Connection:
+class DatabaseConnection:
     client = ""
     copy: RawSocket | None = None
-    # Its client's having had the last word may mean nothing, so after a success it is taken to.
+    # A healthy client of this server may speak last, so after a success that is not taken for a request.
     may_stay_silent = False
     # Its server is a pooler or a proxy.
     is_relay = False
 
-    def __init__(self, inode: int, place: Place | None, server: str) -> None:
+    def __init__(self, inode: int, place: SocketPlace | None, server: str) -> None:
         # Zero if it was first seen when it had no process any more.
         self.inode = inode
         # None once the work has let go of it.
@@ -63,7 +63,7 @@ class Connection:
 
     @property
     def is_unanswered(self) -> bool:
-        """It is known to have been kept waiting, so a moment more will hardly see it end."""
+        """A request is known to have been waiting, so it is unlikely to end in the next moment."""
         return self.request is not None
 
     @property
@@ -89,10 +89,13 @@ class Connection:
         )
 
 
-class UnixConnection(Connection):
-    """It has no counts of traffic. But the server's end is on this host, and lives as long as its session."""
+class UnixConnection(DatabaseConnection):
+    """Linux counts no traffic for these.
 
-    def __init__(self, inode: int, place: Place | None, peer: int, path: str) -> None:
+    But the server's end is visible, and lasts as long as its session.
+    """
+
+    def __init__(self, inode: int, place: SocketPlace | None, peer: int, path: str) -> None:
         super().__init__(inode, place, path)
         # Zero where the system does not say.
         self.peer = peer
@@ -109,7 +112,7 @@ class UnixConnection(Connection):
 
     def follow(self, scene: Scene) -> None:
         if self.place and self.is_abandoned and not self._is_hung_up:
-            self._hang_up(scene.sight.copy(self.inode, self.place))
+            self._hang_up(scene.view.copy(self.inode, self.place))
         if self.place and not self._is_hung_up:
             self.seen_at = self.used_at = now()
             self._was_waiting = self._client_waits()

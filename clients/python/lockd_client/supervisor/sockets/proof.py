@@ -7,7 +7,7 @@ a request that nobody answered. And a hang-up may be a pooler's or a proxy's, wi
 from enum import Enum, auto
 from typing import NamedTuple
 
-# Anything younger may be a goodbye, to which a server's answer is to hang up.
+# Bytes that were sent more recently than this may be a goodbye, which a server answers by hanging up.
 GOODBYE_SECONDS = 0.2
 # A database hangs up together with its last answer. After this much silence, a proxy has timed out.
 SILENCE_SECONDS = 0.8
@@ -60,13 +60,13 @@ def words_in(data: bytes) -> Words:
     return Words.NOTICE if data.startswith(_NOTICE) else Words.SOME
 
 
-class Exchange:
+class Conversation:
     """Whether a client has had the answer to what it asked, going by samples of its traffic."""
 
     def __init__(self) -> None:
         # The latest sample from when both sides were still there.
         self.last: Traffic | None = None
-        # One from when a request is known to have been waiting.
+        # A sample from a moment when a request is known to have been waiting.
         self._asked: Traffic | None = None
 
     def note(self, traffic: Traffic, client_waits: bool = False) -> None:
@@ -102,7 +102,7 @@ class Exchange:
     def left_a_request(
         self, final: Traffic | None, lingered_seconds: float, is_gone: bool, is_cut_short: bool
     ) -> bool:
-        """For a socket of which we have no copy, so that nothing it does from now on could be proof."""
+        """Return whether the client left a request unanswered, on a socket of which we have no copy."""
         if final:
             # A client closes its socket together with its goodbye.
             was_kept_open = self.last is not None and self.last.spoke_last and self.last.sent == final.sent
@@ -147,7 +147,7 @@ class Exchange:
         return said > _LONGEST_GOODBYE_BYTES or (self.last.spoke_last and said not in (0, *_ALERT_BYTES))
 
 
-class HangUp(NamedTuple):
+class ServerHangUp(NamedTuple):
     """How a server's side ended a connection that we could follow to its end."""
 
     # The client never had the answer to its last request.
@@ -159,7 +159,7 @@ class HangUp(NamedTuple):
     followed_silence: bool
 
 
-def hang_up_proves(hang_up: HangUp) -> bool:
+def hang_up_proves(hang_up: ServerHangUp) -> bool:
     if hang_up.last_words is Words.NONE:
         return not (hang_up.was_unanswered or hang_up.was_suspect)
     if hang_up.last_words is Words.SOME:

@@ -1,4 +1,4 @@
-"""What a command's finish means for its run. The wrapper tells lockd, or failing that the watchdog."""
+"""Ending the run of a command that has exited. The wrapper does that, or the watchdog if it cannot."""
 
 import os
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lockctl.output import say
-from lockctl.supervise.channel import Finish, Orders
+from lockctl.supervise.after_exit import end_step, failing_code, interruption, say_waiting
+from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.command_log import CommandLog
-from lockctl.supervise.finish import end_step, failing_code, interruption, say_waiting
 from lockd_client.core.effects import Routine
 from lockd_client.core.findings import Findings
-from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, Result, why_held
+from lockd_client.core.holding import LONG_PATIENCE_SECONDS, Holding, WorkOutcome, why_held
 from lockd_client.error_log import Rejects, UnreadableLog
 from lockd_client.errors import LeaseLost, LockdError, TooManyErrors
 from lockd_client.link.transport import Transport
@@ -26,23 +26,25 @@ def _say_if_stale(run: "Run | None") -> None:
         say(why_held(run))
 
 
-class Conclusion:
+class RunEnder:
+    """Works out the run's outcome from the command's exit and its error logs, and tells lockd."""
+
     def __init__(
         self,
         transport: Transport,
         holding: Holding,
         orders: Orders,
-        finish: Finish,
+        command_exit: CommandExit,
         is_launcher: bool,
         stop_reason: str | None,
     ) -> None:
-        self._holding, self._finish, self._stop_reason = holding, finish, stop_reason
+        self._holding, self._command_exit, self._stop_reason = holding, command_exit, stop_reason
         self._transport = transport
         self._log = CommandLog.unpacked(orders.log)
-        self.failing_code = failing_code(finish, orders.ok_exits)
-        self.interruption = interruption(finish, orders.ok_signals)
+        self.failing_code = failing_code(command_exit, orders.ok_exits)
+        self.interruption = interruption(command_exit, orders.ok_signals)
         was_cut_short = bool(stop_reason or self.interruption or self.failing_code > 128)
-        self._work_may_go_on = is_launcher and finish.exit_code is not None and was_cut_short
+        self._work_may_go_on = is_launcher and command_exit.exit_code is not None and was_cut_short
         self._rejects: Rejects | None = None
         self.rejection: TooManyErrors | None = None
         self._is_judged = not self._log.logs.patterns or bool(stop_reason)
@@ -52,8 +54,11 @@ class Conclusion:
 
     @property
     def exit_code(self) -> int:
-        interrupted = self.interruption and 128 + self.interruption
-        return self.failing_code or interrupted or (exits.REJECTED if self.rejection else 0)
+        if self.failing_code:
+            return self.failing_code
+        if self.interruption:
+            return 128 + self.interruption
+        return exits.REJECTED if self.rejection else 0
 
     def tell_lockd(self, patience: float) -> None:
         self._transport.run(self.telling(patience))
@@ -62,7 +67,7 @@ class Conclusion:
         if not self._stop_reason:
             yield from self._report_log(patience)
         try:
-            run = yield from self._holding.end(self._result(), patience, say_waiting)
+            run = yield from self._holding.end(self._outcome(), patience, say_waiting)
         except TooManyErrors as error:
             self.rejection = error
         except LeaseLost as error:
@@ -72,9 +77,9 @@ class Conclusion:
             _say_if_stale(run)
 
     def save(self) -> None:
-        """Keep it for later, unless the log has yet to be judged or lockd has the outcome."""
+        """Put the ending in the outbox, unless the log is still unread or lockd already has the outcome."""
         if self._is_judged and not self._holding.is_settling:
-            self._holding.save(self._result())
+            self._holding.save(self._outcome())
 
     def _report_log(self, patience: float) -> Routine[None]:
         try:
@@ -93,35 +98,40 @@ class Conclusion:
             "log_doubt": rejects.doubt,
             "only_new_logs": True,
         }
-        # Ending the run finds out how it was lost.
+        # If the lease is lost, the request that ends the run will say how.
         with suppress(LeaseLost):
-            if excess := (yield from self._holding.report(counts, self._result(), patience)):
+            if excess := (yield from self._holding.report(counts, self._outcome(), patience)):
                 self.rejection = TooManyErrors(excess)
 
-    def _result(self) -> Result:
-        exit_code = None if self._stop_reason else self._finish.exit_code
-        reasons = (
-            self._stop_reason,
-            exit_code and self.failing_code and f"Exit code {exit_code}",
-            self.interruption and f"Interrupted by {self.interruption.name}",
-            self.rejection,
-        )
-        failure = "; ".join(str(reason) for reason in reasons if reason) or None
-        return Result(
-            failure,
-            self._finish.ended_at,
-            exit_code,
-            self._rejects.errors if self._rejects else None,
-            self._work_may_go_on,
-            self._finish.is_watched,
-            self._rejects.marks if self._rejects else "",
+    def _outcome(self) -> WorkOutcome:
+        exit_code = None if self._stop_reason else self._command_exit.exit_code
+        reasons = []
+        if self._stop_reason:
+            reasons.append(self._stop_reason)
+        elif self.failing_code:
+            reasons.append(f"Exit code {exit_code}")
+        if self.interruption:
+            reasons.append(f"Interrupted by {self.interruption.name}")
+        if self.rejection:
+            reasons.append(str(self.rejection))
+        return WorkOutcome(
+            failure="; ".join(reasons) or None,
+            ended_at=self._command_exit.ended_at,
+            exit_code=exit_code,
+            errors=self._rejects.errors if self._rejects else None,
+            work_may_go_on=self._work_may_go_on,
+            is_watched=self._command_exit.is_watched,
+            counted_logs=self._rejects.marks if self._rejects else "",
         )
 
 
 def end_for_wrapper(
-    orders: Orders, finish: Finish, follow: Callable[[], Findings], stop_reason: str | None
+    orders: Orders, command_exit: CommandExit, follow: Callable[[], Findings], stop_reason: str | None
 ) -> None:
-    """In the watchdog. Neither a scheduler's KILL nor a long outage may leave the name to an admin."""
+    """In the watchdog: end the run or step, since the wrapper has gone without doing so.
+
+    Otherwise a scheduler's KILL, or a long outage, would leave the name for an admin to free.
+    """
     let_go_of_streams()
     transport = Transport()
     holding = transport.take_over(
@@ -130,18 +140,18 @@ def end_for_wrapper(
     holding.follow = follow
     with suppress(LockdError):
         if orders.step:
-            # Its run would wait for us.
+            # A step inside a run tries only once, since the run cannot end while this process lives.
             patience = 0 if orders.is_inside_run else LONG_PATIENCE_SECONDS
-            end_step(transport, holding, orders, finish, patience)
+            end_step(transport, holding, orders, command_exit, patience)
         else:
             is_launcher = holding.run.on_expiry == "hold"
-            Conclusion(transport, holding, orders, finish, is_launcher, stop_reason).tell_lockd(
+            RunEnder(transport, holding, orders, command_exit, is_launcher, stop_reason).tell_lockd(
                 LONG_PATIENCE_SECONDS
             )
 
 
 def let_go_of_streams(but: int | None = None) -> None:
-    """A parent that reads the job's output would wait for as long as we have it open."""
+    """Close the inherited streams. A parent that reads the job's output waits while we have it open."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
         with suppress(OSError):
