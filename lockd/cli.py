@@ -29,7 +29,7 @@ from lockd.rules.text import identifiers, notes
 from lockd.settling.kinds import parse_coverage
 from lockd.store.database import Database, DatabaseError, explain, parse_url
 from lockd.store.write.writer import Writer
-from lockd.warehouse import status_table
+from lockd.warehouse import connecting, status_table
 from lockd.warehouse_check import warehouse_verbs
 from lockd.workers import receivers
 from lockd.workers.alert_text import OPTIONAL
@@ -76,11 +76,12 @@ database_option = option(
     parse=parse_url,
     metavar="URL",
     default=lambda: str(user_state_path("lockd") / "lockd.db"),
-    help="postgresql://..., sqlite:///... or a file. By default, lockd.db in your state directory.",
+    help="Where lockd keeps its state: a postgresql:// or sqlite:/// URL, or the path of a SQLite file. "
+    "By default, lockd.db in your state directory, such as ~/.local/state/lockd.",
 )
 
 
-class _Verbs(repeats.Verbs):
+class _ServerVerbs(repeats.Verbs):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -90,7 +91,9 @@ class _Verbs(repeats.Verbs):
             raise click.ClickException(explain(error)) from None
 
 
-@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_ServerVerbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(VERSION)
 def lockd() -> None:
     """The lock service for data teams. Jobs talk to it with lockctl."""
@@ -105,7 +108,7 @@ def lockd() -> None:
     parse=Address.resolve,
     metavar="HOST:PORT",
     default=DEFAULT_ADDRESS,
-    help="Where to serve gRPC. Port 0 takes a free one.",
+    help="Where to serve gRPC, which lockctl and the Python client use. Port 0 takes a free one.",
 )
 @option(
     "--http",
@@ -117,18 +120,30 @@ def lockd() -> None:
 @option("--keys", type=FILE, help="Require API keys, from this file. See `lockd keys`.")
 @option("--tls-cert", type=FILE, help="Serve TLS on both ports, with this PEM certificate chain.")
 @option("--tls-key", type=FILE, help="The certificate's private key.")
-@option("--insecure-no-keys", is_flag=True, help="Listen beyond loopback without API keys.")
-@option("--insecure-no-tls", is_flag=True, help="Listen beyond loopback without TLS.")
-@option("--allowed-host", multiple=True, metavar="NAME", help="Without keys, accept this HTTP host name too.")
+@option("--insecure-no-keys", is_flag=True, help="Let other hosts connect without API keys.")
+@option("--insecure-no-tls", is_flag=True, help="Let other hosts connect without TLS.")
+@option(
+    "--allowed-host",
+    multiple=True,
+    metavar="NAME",
+    help="Also answer HTTP requests that use this host name. Without API keys, lockd answers only "
+    "those for localhost or an IP address. Repeat it for more.",
+)
 @option(
     "--alert",
     parse=receivers.parse,
     multiple=True,
     metavar="[RECEIVER=]URL",
-    help="Send alerts to this apprise URL: all, or those of the jobs that notify RECEIVER. Repeatable.",
+    help="Send alerts to this URL, written as the Apprise library takes it, such as slack://... or "
+    "mailto://... With RECEIVER=, it gets the alerts of the jobs whose `notify` setting has that name. "
+    "Repeat it for more.",
 )
 @option(
-    "--alert-on", parse=_alert_kinds, multiple=True, metavar="refused|complete", help="Alert on these too."
+    "--alert-on",
+    parse=_alert_kinds,
+    multiple=True,
+    metavar="refused|complete",
+    help="Also send an alert when a run is refused, or when one completes.",
 )
 @option(
     "--public-url",
@@ -141,40 +156,47 @@ def lockd() -> None:
     parse=lambda typed: list(map(parse_coverage, typed)),
     multiple=True,
     metavar="PREFIX=URL",
-    help="End the sessions that failed runs of these names leave in this database. Repeat it for more.",
+    help="Give lockd a login to the warehouse of the jobs whose names start with PREFIX. It then ends "
+    "the statements that their failed runs leave there, so that a retry starts sooner. Repeat it for more.",
 )
-@option("--redis", metavar="URL", help="Keep live state and a stream of events in this Redis.")
+@option(
+    "--redis",
+    metavar="URL",
+    help="Copy each name's state, and every event, to this Redis for other programs to read.",
+)
 @option(
     "--overrun-floor",
     type=DURATION,
     default=str(int(bounds.OVERRUN_FLOOR_SECONDS)),
-    help="A baseline never gives a limit below this.",
+    help="lockd alerts when a run takes much longer than its job usually does, but never before the run "
+    "has taken this long.",
 )
 @option(
     "--failover-hold",
     type=DURATION,
     default="2m",
-    help="Start nothing for this long after PostgreSQL fails over. 0 is only for synchronous standbys.",
+    help="Start no run for this long after lockd's PostgreSQL fails over, since it may have lost the "
+    "latest leases. Give 0 only if its standby is synchronous.",
 )
 @option(
     "--status-db",
-    parse=status_table.parse_url,
+    parse=connecting.parse_url,
     metavar="URL",
-    help="Keep WC_SYSTEM_STATUS_D up to date in this database.",
+    help="Keep a copy of the status table in this database, as the table WC_SYSTEM_STATUS_D.",
 )
-@option("--status-db-schema", help="That table's schema, if it is not the default one.")
+@option("--status-db-schema", help="The schema of that copy, if it is not the default one.")
 @option(
     "--status-db-timezone",
     type=ZONE,
-    help="The zone of its times. Needed if it has rows already; otherwise UTC.",
+    help="The time zone of that copy. You must give it if the table has rows already. By default, UTC.",
 )
 @option(
     "--status-db-ids-below",
     type=CountRange(max=status_table.MIRRORED_IDS_BELOW),
     default=status_table.MIRRORED_IDS_BELOW,
-    help="Its JOB_ID is this, less the run's id.",
+    help="In that copy, a run's JOB_ID is this number minus the run's id. Lower it if those ids are taken.",
 )
-@option("--log-format", type=Word(*log.FORMATS), default="text", help="Of the lines on stderr.")
+@option("--log-format", type=Word(*log.FORMATS), default="text", help="The format of the log on stderr.")
 def serve(**options: Any) -> None:
     """Run the service until TERM or Ctrl-C. Leases outlive a restart.
 
@@ -188,7 +210,7 @@ def serve(**options: Any) -> None:
     server_log = log.Log(options["log_format"])
     logging.root.handlers = [server_log]
     try:
-        uvloop.run(server.serve(server.Options(**options), server_log))
+        uvloop.run(server.serve(server.ServeOptions(**options), server_log))
     except _FORESEEN as error:
         if options["log_format"] == "text":
             raise
@@ -207,27 +229,50 @@ def serve(**options: Any) -> None:
     parse=importing.parse_source,
     required=True,
     metavar="URL_OR_CSV",
-    help="A SQLAlchemy URL, or an exported file.",
+    help="The SQLAlchemy URL of the database that has your table, or a CSV file exported from it.",
 )
 @database_option
 @option("--schema", help="The source table's schema, if it is not the default one.")
 @option("--timezone", type=ZONE, help="The zone of the source's times. By default, this machine's.")
 @option(
-    "--dead-before", metavar="TIME", help="Import R rows that started before this time or age, as failed."
+    "--dead-before",
+    metavar="TIME",
+    help="Import a row that still says R, for running, as failed if it started before this time or "
+    "age, such as 2d. Other such rows are skipped.",
 )
 @click.option("--table", "table_name", help="The source table, if it is not WC_SYSTEM_STATUS_D.")
-@click.option("--column", multiple=True, metavar="OURS=THEIRS", help="Such as JOB_NAME=PLAN. Repeatable.")
-@click.option("--status", multiple=True, metavar="THEIRS=OURS", help="Such as S=C. Repeatable.")
-@click.option("--date-format", metavar="FORMAT", help="Of dates as text, such as DD/MM/YYYY or %d/%m/%Y.")
-@click.option("--encoding", help="Of a file with no byte-order mark. By default, UTF-8.")
-@click.option("--name-prefix", default="", help="Put this before each name, as your jobs will, such as dw/.")
+@click.option(
+    "--column",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    help="Say what your table calls one of lockd's columns, such as JOB_NAME=PLAN. Repeat it for more.",
+)
+@click.option(
+    "--status",
+    multiple=True,
+    metavar="THEIRS=OURS",
+    help="Say whether one of your statuses means R, C, F or A, such as S=C. Repeat it for more.",
+)
+@click.option(
+    "--date-format",
+    metavar="FORMAT",
+    help="The format of dates that are stored as text, such as DD/MM/YYYY or %d/%m/%Y.",
+)
+@click.option("--encoding", help="The file's encoding, if it has no byte-order mark. By default, UTF-8.")
+@click.option(
+    "--name-prefix",
+    default="",
+    help="Put this before each name, such as dw/, so that it matches the name that the job will lock.",
+)
 @click.option(
     "--dry-run", is_flag=True, help="Write nothing. Show the first rows, and what would be skipped."
 )
 def import_history(
     source: URL | Path, db: URL, timezone: ZoneInfo | None, dead_before: str | None, **options: Any
 ) -> None:
-    """Copy an existing status table into the history, so that jobs have baselines from the first day.
+    """Copy your own status table into lockd's history.
+
+    lockd then knows from the first day how long each job usually takes.
 
     It is safe beside a running server, and a second import adds only what is new.
 
@@ -254,12 +299,18 @@ def import_history(
 
 @lockd.command()
 @database_option
-@option("--hold", type=DURATION, default="2m", help="Start nothing for this long once lockd is up.")
+@option(
+    "--hold",
+    type=DURATION,
+    default="2m",
+    help="Start no run for this long once lockd is up, since jobs that the backup does not know of "
+    "may still be at work.",
+)
 @option(
     "--skip",
     type=CountRange(1000, 10**9),
     default=bounds.RESTORE_SKIP,
-    help="More than the events that can have happened since the backup.",
+    help="How far to move the numbers. It must be more than the number of events since the backup.",
 )
 def recover(db: URL, hold: float, skip: int) -> None:
     """Make a restored backup safe to serve. Run it before starting lockd.
@@ -295,7 +346,13 @@ keys_option = option("--keys", "path", type=FILE, required=True, help="The file 
 
 @key_verbs.command("add")
 @click.argument("label")
-@click.option("--role", type=Word("reader", "runner", "admin"), required=True)
+@click.option(
+    "--role",
+    type=Word("reader", "runner", "admin"),
+    required=True,
+    help="A reader can only look. A runner can also run jobs. An admin can also force-release, pause "
+    "and change settings.",
+)
 @click.option("--prefix", multiple=True, help="Allow only names that start with this. Repeat it for more.")
 @keys_option
 def add_key(label: str, role: str, prefix: tuple[str, ...], path: Path) -> None:

@@ -27,7 +27,7 @@ from lockd.engine.engine import Engine
 from lockd.log import Log
 from lockd.rules.state.places import Cover
 from lockd.settling.asker import Asker
-from lockd.settling.kinds import Coverage, open_place
+from lockd.settling.kinds import WarehouseOption, open_place
 from lockd.settling.worker import Settler
 from lockd.store.database import Database, DatabaseAway
 from lockd.web import pages
@@ -45,7 +45,7 @@ _SWITCH_SECONDS = 0.001
 
 
 @dataclass(kw_only=True)
-class Options:
+class ServeOptions:
     db: URL
     grpc: Address
     http: Address
@@ -65,11 +65,11 @@ class Options:
     status_db_schema: str | None
     status_db_timezone: tzinfo | None
     status_db_ids_below: int
-    warehouse: Sequence[Coverage]
+    warehouse: Sequence[WarehouseOption]
     log_format: str
 
 
-async def serve(options: Options, server_log: Log) -> None:
+async def serve(options: ServeOptions, server_log: Log) -> None:
     gate, tls = _security(options)
     if (most_files := shortages.take_all_files()) < shortages.FEWEST_FILES:
         raise CannotListen(
@@ -137,10 +137,10 @@ async def _await_database(database: Database, engine: Engine, stop: asyncio.Even
     return False
 
 
-def _askers(coverages: Sequence[Coverage]) -> dict[str, list[Asker]]:
+def _askers(warehouses: Sequence[WarehouseOption]) -> dict[str, list[Asker]]:
     by_prefix: dict[str, list[Asker]] = {}
-    for coverage in sorted(dict.fromkeys(coverages), key=lambda each: each.prefix):
-        by_prefix.setdefault(coverage.prefix, []).append(Asker(coverage, open_place(coverage.url)))
+    for option in sorted(dict.fromkeys(warehouses), key=lambda each: each.prefix):
+        by_prefix.setdefault(option.prefix, []).append(Asker(option, open_place(option.url)))
     return by_prefix
 
 
@@ -148,7 +148,7 @@ def _cover(askers: Sequence[Asker]) -> Cover:
     return Cover({each.place.kind for each in askers}, {port for each in askers for port in each.place.ports})
 
 
-def _security(options: Options) -> tuple[Gate, Tls | None]:
+def _security(options: ServeOptions) -> tuple[Gate, Tls | None]:
     if bool(options.tls_cert) != bool(options.tls_key):
         raise CannotListen("give both --tls-cert and --tls-key")
     for address in (options.grpc, options.http):
@@ -174,7 +174,7 @@ def _reachable(url: str) -> str:
     return url
 
 
-def _consumers(engine: Engine, database: Database, options: Options, dashboard: str) -> list[Consumer]:
+def _consumers(engine: Engine, database: Database, options: ServeOptions, dashboard: str) -> list[Consumer]:
     # These libraries are large, so a server that does not use them does not load them.
     consumers: list[Consumer] = []
     if options.alert:

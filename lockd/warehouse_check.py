@@ -29,7 +29,7 @@ def warehouse_verbs() -> None:
     metavar="PREFIX=URL",
     envvar="LOCKD_WAREHOUSE",
     show_envvar=True,
-    help="As for `lockd serve`. Repeat it for more.",
+    help="The same value that you give to `lockd serve --warehouse`. Repeat it for more.",
 )
 @click.pass_context
 def check(context: click.Context, warehouses: tuple[str, ...]) -> None:
@@ -54,9 +54,9 @@ def _check_one(number: int, typed: str) -> bool:
     # Until it has been parsed, any part of the text may be a password.
     title = f"Warehouse {number}"
     try:
-        coverage = parse_coverage(typed)
-        title = coverage.prefix or "Every name"
-        place = open_place(coverage.url)
+        option = parse_coverage(typed)
+        title = option.prefix or "Every name"
+        place = open_place(option.url)
         title += f" at {place.label}"
         grants = place.check()
     except (Invalid, DatabaseError, Trouble) as cause:

@@ -17,7 +17,9 @@ def expiry(chain: bytes) -> datetime:
     _, signed = next(_elements(certificate))
     _algorithm, _issuer, validity, *_ = (content for tag, content in _elements(signed) if tag == _SEQUENCE)
     _, (tag, not_after) = _elements(validity)
-    century = "" if tag != _TWO_DIGIT_YEAR else "19" if not_after >= b"50" else "20"
+    century = ""
+    if tag == _TWO_DIGIT_YEAR:
+        century = "19" if not_after >= b"50" else "20"
     return datetime.strptime(century + not_after.decode(), "%Y%m%d%H%M%S%z").astimezone(UTC)
 
 

@@ -14,8 +14,8 @@ from grpc_reflection.v1alpha import reflection
 
 from lockd.api import keys
 from lockd.api.address import Address, CannotListen, Tls, peer_address
+from lockd.api.call_stream import CallStream
 from lockd.api.methods import Api, CallFailed
-from lockd.api.session import CallStream
 from lockd.engine.write_loop import TICK_SECONDS
 from lockd_proto import lockd_pb2
 from lockd_proto.lockd_pb2 import SessionRequest, SessionResponse
@@ -45,7 +45,7 @@ class GrpcServer:
             options=(*_OPTIONS, ("grpc.max_allowed_incoming_connections", most_connections))
         )
         self._has_tls = tls is not None
-        self._sessions: set[CallStream] = set()
+        self._streams: set[CallStream] = set()
         self._health = health.aio.HealthServicer()
         try:
             if tls:
@@ -62,7 +62,7 @@ class GrpcServer:
 
     async def start(self, api: Api) -> None:
         handlers = {name: _handler(api, name) for name in wire.REQUESTS}
-        handlers["Session"] = self._session_handler(api)
+        handlers["Session"] = self._stream_handler(api)
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         # Reflection looks in the default pool.
@@ -78,8 +78,8 @@ class GrpcServer:
     async def stop(self) -> None:
         self._reporting.cancel()
         await self._health.enter_graceful_shutdown()
-        for session in self._sessions:
-            session.close()
+        for stream in self._streams:
+            stream.close()
         await self._server.stop(_SHUTDOWN_GRACE_SECONDS)
 
     async def _require_handshake(self) -> None:
@@ -95,14 +95,14 @@ class GrpcServer:
             raise CannotListen(_UNFIT_CERTIFICATE) from None
         writer.transport.abort()
 
-    def _session_handler(self, api: Api) -> "grpc.RpcMethodHandler[Any, Any]":
+    def _stream_handler(self, api: Api) -> "grpc.RpcMethodHandler[Any, Any]":
         async def handle(_frames: object, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
-            session = CallStream(api, _secret(context), context)
-            self._sessions.add(session)
+            stream = CallStream(api, _secret(context), context)
+            self._streams.add(stream)
             try:
-                await session.serve()
+                await stream.serve()
             finally:
-                self._sessions.remove(session)
+                self._streams.remove(stream)
 
         return grpc.stream_stream_rpc_method_handler(
             handle, SessionRequest.FromString, SessionResponse.SerializeToString
@@ -112,10 +112,11 @@ class GrpcServer:
         statuses = health_pb2.HealthCheckResponse
         reported = None
         while True:
-            if reported != (not api.engine.trouble):
-                reported = not api.engine.trouble
+            status = statuses.NOT_SERVING if api.engine.trouble else statuses.SERVING
+            if status != reported:
+                reported = status
                 for service in ("", wire.SERVICE):
-                    await self._health.set(service, statuses.SERVING if reported else statuses.NOT_SERVING)
+                    await self._health.set(service, status)
             await asyncio.sleep(TICK_SECONDS)
 
 

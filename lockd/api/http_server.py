@@ -88,7 +88,10 @@ class HttpServer:
         assert self._runner.server
         current = self._runner.server.connections
         for connection in self._seen.intersection(current):
-            connection.close() if connection in self._busy else connection.force_close()
+            if connection in self._busy:
+                connection.close()
+            else:
+                connection.force_close()
         self._seen = set(current)
 
     def _guard(self, api: Api) -> Middleware:

@@ -14,7 +14,7 @@ from lockd.api.address import Tls
 from lockd.engine.engine import Engine
 from lockd.engine.write_loop import Overloaded
 from lockd.rules.access import Access
-from lockd.rules.state.outstanding import Kind, Sight
+from lockd.rules.state.outstanding import Kind, Visibility
 from lockd.store.database import DatabaseError
 from lockd.store.read import reader
 
@@ -94,7 +94,7 @@ async def _stored(engine: Engine) -> list[Metric]:
     waits: Counter[str] = Counter(connections=0, processes=0, warehouse=0, admin=0)
     for run in (await engine.read(reader.settling))[0]:
         waits.update(
-            {"admin" if each.state is Sight.UNKNOWN else _WATCHED[each.kind] for each in run.outstanding}
+            {"admin" if each.state is Visibility.UNKNOWN else _WATCHED[each.kind] for each in run.outstanding}
         )
     for what, count in waits.items():
         settling.add_metric([what], count)

@@ -17,7 +17,7 @@ from lockd.rules.state.lease_clock import LeaseClock
 from lockd.rules.state.model import Event, Scope
 from lockd.rules.state.transaction import Command, Covers, Lane, Needs, Past, Transaction
 from lockd.store.database import Database, DatabaseError, explain
-from lockd.store.write.copy import News
+from lockd.store.write.ledger_copy import News
 from lockd.store.write.writer import Writer, Writing
 
 log = logging.getLogger(__name__)

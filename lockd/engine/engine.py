@@ -36,7 +36,7 @@ from lockd.rules.jobs import job_settings, setting_values
 from lockd.rules.jobs.applying import Applied, ApplyJobs, Rescheduled, Switch
 from lockd.rules.jobs.job_settings import GetJob, JobSettings, SetJob
 from lockd.rules.jobs.listing import Jobs, JobsAsText, ListJobs
-from lockd.rules.leases.acquire import Acquire, Acquired, Answer, BriefGrant, HangUp
+from lockd.rules.leases.acquire import Acquire, Acquired, Answer, BriefGrant, WaiterHungUp
 from lockd.rules.leases.pauses import Drain, Holders, Pauses, SetPause
 from lockd.rules.loads.tables import ListTables, Tables
 from lockd.rules.state.model import Event, Run, State
@@ -171,7 +171,7 @@ class Engine:
                     await listener.wait(min(command.poll_seconds, command.wait_seconds))
                 except asyncio.CancelledError:
                     with suppress(Overloaded):
-                        self._write_loop.submit(HangUp(waiter=waiter)).cancel()
+                        self._write_loop.submit(WaiterHungUp(waiter=waiter)).cancel()
                     raise
                 self._require_progress()
             return acquired
@@ -229,14 +229,20 @@ class Engine:
 
     async def apply_jobs(self, request: ApplyJobs) -> Applied:
         def prepare(connection: Connection) -> tuple[Switch, Applied]:
-            plan = request.plan(job_lists.stored_settings(connection, request.access), self.receivers)
-            records = job_lists.track_records(connection, [each.entry.name_key for each in plan.changes])
-            return Switch(request=request, plan=plan, records=records), plan.outcome(request.dry_run)
+            change_set = request.compare(
+                job_lists.stored_settings(connection, request.access), self.receivers
+            )
+            records = job_lists.track_records(
+                connection, [each.entry.name_key for each in change_set.changes]
+            )
+            return Switch(request=request, change_set=change_set, records=records), change_set.outcome(
+                request.dry_run
+            )
 
         # One at a time, since each takes turns with the write loop for the interpreter.
         async with self._applying:
             switch, applied = await self.read(prepare)
-            if request.dry_run or not switch.plan.changes:
+            if request.dry_run or not switch.change_set.changes:
                 return applied
             if not await self.submit(switch):
                 raise TryAgain("the settings of jobs changed while the file was being compared with them")
@@ -347,8 +353,9 @@ class Engine:
             self._held_calls.wake(_ANY_EVENT)
             for listener in self._event_listeners:
                 listener()
-        for own_listener in self._own_event_listeners if committed.events else ():
-            own_listener(committed.events)
+        if committed.events:
+            for own_listener in self._own_event_listeners:
+                own_listener(committed.events)
 
 
 def _waiter(reply: Acquired | BriefGrant) -> Run | None:

@@ -8,7 +8,7 @@ from lockd.rules import bounds
 from lockd.rules.state.model import Scope
 
 
-class Listener:
+class NewsListener:
     def __init__(self) -> None:
         self.woken = asyncio.Event()
 
@@ -21,12 +21,12 @@ class Listener:
 
 class HeldCalls:
     def __init__(self) -> None:
-        self._listeners: dict[Hashable, set[Listener]] = {}
+        self._listeners: dict[Hashable, set[NewsListener]] = {}
 
     @contextmanager
-    def listen(self, topic: Hashable) -> Iterator[Listener]:
+    def listen(self, topic: Hashable) -> Iterator[NewsListener]:
         """Start listening before looking, so that news cannot fall between the look and the wait."""
-        listener = Listener()
+        listener = NewsListener()
         listeners = self._listeners.setdefault(topic, set())
         listeners.add(listener)
         try:

@@ -18,7 +18,7 @@ from lockd.rules.history import imported
 from lockd.rules.history.imported import OldRow
 from lockd.rules.text import notes
 from lockd.store.database import Database
-from lockd.warehouse import status_table
+from lockd.warehouse import connecting, status_table
 from lockd_shared.columns import table
 
 _ROWS_SHOWN = 10
@@ -28,7 +28,7 @@ def parse_source(typed: str) -> URL | Path:
     path = Path(typed.strip()).expanduser()
     # A mistyped URL must not be quoted back as a file's name, password and all.
     if "://" in typed or ("@" in typed and not path.exists()):
-        return status_table.parse_url(typed)
+        return connecting.parse_url(typed)
     if not path.is_file():
         raise Invalid(f"there is no file {path}")
     return path
@@ -77,7 +77,7 @@ def open_source(
     else:
         if encoding:
             raise Invalid("--encoding is for a file, and --from names a database")
-        with status_table.open_engine(place).connect() as connection:
+        with connecting.open_engine(place).connect() as connection:
             yield table_source.source(connection, schema, name, columns)
 
 
@@ -137,8 +137,13 @@ def _preview(rows: Iterator[OldRow], zone: tzinfo | None) -> str:
     count = len(first) + sum(1 for _ in rows)
     cells = (
         (
-            *(row.name, row.letter.replace("R", "F"), spelt(row.started_at), spelt(row.ended_at), row.guid),
-            *(row.description, ";".join(f"{name} - {value}" for name, value in row.params.items())),
+            row.name,
+            row.letter.replace("R", "F"),
+            spelt(row.started_at),
+            spelt(row.ended_at),
+            row.guid,
+            row.description,
+            notes.packed_params(row.params),
         )
         for row in first
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 import webencodings
 
 from lockd.importing import sources
-from lockd.importing.sources import Record, Source
+from lockd.importing.sources import Source, SourceRow
 from lockd.rules.errors import Invalid
 from lockd.rules.text import notes
 from lockd.warehouse import status_table
@@ -39,7 +39,7 @@ def source(path: Path, encoding: str | None, given: Mapping[str, str]) -> Source
         above, delimiter, header, positions = _find_header(path, lines, given)
     places = [positions.get(each) for each in status_table.COLUMNS]
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[SourceRow]:
         with _lines(path, codec) as lines:
             # Strict, or a quote that is never closed would swallow the rows after it.
             rows = csv.reader(
@@ -59,9 +59,9 @@ def source(path: Path, encoding: str | None, given: Mapping[str, str]) -> Source
                     fault = f"it has {notes.plural(len(cells), 'cell')}, and the header has {len(header)}"
                     if len(cells) > len(header):
                         fault += ". A value that holds the delimiter needs quotes"
-                    yield Record(place, (), fault)
+                    yield SourceRow(place, (), fault)
                 else:
-                    yield Record(
+                    yield SourceRow(
                         place, [None if at is None or cells[at] in _NULLS else cells[at] for at in places]
                     )
 
@@ -111,7 +111,7 @@ def _find_header(
     """Return the header's line number, the delimiter, its cells, and the positions of our columns."""
     widest = 2
     problem = (
-        "no line has headings parted by commas, semicolons, tabs or bars. In SQL*Plus, SET MARKUP CSV ON"
+        "no line has headings separated by commas, semicolons, tabs or bars. In SQL*Plus, SET MARKUP CSV ON"
     )
     for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), 1):
         for delimiter in _DELIMITERS:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from lockd.engine.committer import wall_time
-from lockd.importing.sources import Record
+from lockd.importing.sources import SourceRow
 from lockd.importing.times import TimeReader
 from lockd.importing.zones import UnclearZone
 from lockd.rules.errors import Invalid
@@ -61,7 +61,7 @@ class Reading:
         # Complete runs that add nothing to a baseline, by the reason.
         self.untimed: Counter[str] = Counter()
 
-    def survey(self, records: Iterable[Record]) -> int:
+    def survey(self, records: Iterable[SourceRow]) -> int:
         """Return how many there are."""
         count, seen = 0, set()
         for place, values, fault in records:
@@ -83,7 +83,7 @@ class Reading:
             self.remarks.append(f"Statuses are read so: {', '.join(meanings)}.")
         return count
 
-    def rows(self, records: Iterable[Record]) -> Iterator[OldRow | None]:
+    def rows(self, records: Iterable[SourceRow]) -> Iterator[OldRow | None]:
         """Yield one for each record, or None if it is left out."""
         # The table has no key, so rows that are alike are told apart by counting them, in a temporary file.
         with closing(sqlite3.connect("")) as repeats:
@@ -96,7 +96,7 @@ class Reading:
                     self._note(record, *skip.args)
                     yield None
 
-    def _row(self, record: Record, repeats: sqlite3.Connection) -> OldRow | None:
+    def _row(self, record: SourceRow, repeats: sqlite3.Connection) -> OldRow | None:
         if record.fault:
             raise _Skip(record.fault)
         job_id, name, start, end, status, *texts = record.values
@@ -171,7 +171,7 @@ class Reading:
             return "a time is in the hour in which the clocks changed"
         return ""
 
-    def _note(self, record: Record, reason: str, detail: str = "") -> None:
+    def _note(self, record: SourceRow, reason: str, detail: str = "") -> None:
         if reason not in self.skipped and len(self.skipped) >= _MOST_REASONS and reason != MAYBE_ALIVE:
             reason = "it has yet another fault. Are the columns the right ones?"
         self.skipped[reason] += 1

@@ -21,7 +21,7 @@ _OTHER_NAMES = {
 _NEEDED = ("job_name", "start_timestamp", "status_indicator")
 
 
-class Record(NamedTuple):
+class SourceRow(NamedTuple):
     # Where a person finds it, such as "line 7".
     place: str
     # One for each of COLUMNS, or none if the row could not be split.
@@ -33,7 +33,7 @@ class Source(NamedTuple):
     # Their name for each of our columns that they have.
     columns: Mapping[str, str]
     # Starts from the first row at each call.
-    records: Callable[[], Iterator[Record]]
+    records: Callable[[], Iterator[SourceRow]]
     is_file: bool
 
 

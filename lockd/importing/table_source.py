@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from sqlalchemy import Connection, column, inspect, select, table
 
 from lockd.importing import sources
-from lockd.importing.sources import Record, Source
+from lockd.importing.sources import Source, SourceRow
 from lockd.rules.errors import Invalid
 from lockd.warehouse import status_table
 
@@ -31,10 +31,10 @@ def source(connection: Connection, schema: str | None, typed: str | None, given:
     id_column = theirs.get("job_id", "").upper()
     query = query.order_by(found.c[theirs.get("job_id", theirs["start_timestamp"])])
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[SourceRow]:
         with connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
             for number, row in enumerate(rows, 1):
                 values = [None if at is None else row[at] for at in places]
-                yield Record(f"row {number}" if values[0] is None else f"{id_column} {values[0]}", values)
+                yield SourceRow(f"row {number}" if values[0] is None else f"{id_column} {values[0]}", values)
 
     return Source(theirs, records, is_file=False)

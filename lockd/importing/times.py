@@ -173,9 +173,16 @@ def _readings(day: str, given: str | None) -> dict[str, date]:
         year, month, number = (words[order.index(letter)] for letter in "ymd")
         if len(year) in (2, 4) and len(number) <= 2:
             with suppress(ValueError):
-                century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-                readings[order] = date(century + int(year), _MONTHS.get(month) or int(month), int(number))
+                readings[order] = date(_full_year(year), _MONTHS.get(month) or int(month), int(number))
     return readings
+
+
+def _full_year(digits: str) -> int:
+    """Read a year of two digits as strptime does."""
+    year = int(digits)
+    if len(digits) == 4:
+        return year
+    return 2000 + year if year < 69 else 1900 + year
 
 
 def _time_of_day(found: re.Match[str]) -> time:

@@ -54,11 +54,22 @@ class Access(NamedTuple):
     def rival(self, run: Run) -> Run:
         if self.sees(run.name_key):
             return run
-        without_work = revised(
-            run, settlement=None, connections=(), supervisors=(), servers=None, relays=None
+        return revised(
+            run,
+            guid=MASK,
+            pid=None,
+            key_label=None,
+            stop_reason=None,
+            settlement=None,
+            connections=(),
+            supervisors=(),
+            servers=None,
+            relays=None,
+            remote=None,
+            remote_used=None,
+            remote_left=(),
+            work_may_go_on=False,
         )
-        at_home = revised(without_work, remote=None, remote_used=None, remote_left=(), work_may_go_on=False)
-        return revised(at_home, guid=MASK, pid=None, stop_reason=None, key_label=None)
 
     def require_role(self, role: Role) -> None:
         if self.role < role:
@@ -75,7 +86,10 @@ class Access(NamedTuple):
         self.require_name(run.name_key)
         # A run from before the server had keys belongs to no label, and its holder must be able to end it.
         if self.role < Role.ADMIN and run.key_label not in (None, self.label):
-            raise NotPermitted(f"run {run.id} was started with the key {run.key_label}, not {self.label}")
+            raise NotPermitted(
+                f"run {run.id} was started with the key {run.key_label}, not {self.label}. "
+                "Use that key, or an admin's"
+            )
 
 
 OPEN = Access(None, Role.ADMIN)

@@ -45,8 +45,11 @@ HOLDERS_LISTED = 500
 WAITS_KEPT = 20
 OVERLAPS_PER_START = 1000
 LARGE_RUN_BYTES = 8 << 10
-# What large runs may take: one owner's, all together, and past that one owner's.
-OWN_BULK_BYTES, BULK_BYTES, ASSURED_BULK_BYTES = 32 << 20, 64 << 20, 4 << 20
+# The memory that one owner's large runs may take.
+OWN_BULK_BYTES = 32 << 20
+# Once the large runs of all owners take this much, each owner is held to the smaller limit below.
+BULK_BYTES = 64 << 20
+ASSURED_BULK_BYTES = 4 << 20
 # Leaves room within the 4 MiB that a stock gRPC client takes.
 PAGE_BYTES = 3 << 20
 # What one kind of work may add to a transaction, in the ledger's units.

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 
 from lockd.engine.committer import wall_time
 from lockd.rules.leases import settling
-from lockd.rules.leases.sessions import Inquiry, Setup, Survey
+from lockd.rules.leases.session_owners import Inquiry, Setup
 from lockd.rules.state import outstanding
+from lockd.rules.state.database_sessions import Survey
 from lockd.rules.state.model import Run
 from lockd.rules.state.places import DATABASES, HTTP_WAREHOUSES, PROBE
 from lockd.settling.addresses import LOOPBACK, addresses_of, addresses_of_client
 from lockd.settling.cases import Case
-from lockd.settling.kinds import Coverage, listening_ports
+from lockd.settling.kinds import WarehouseOption, listening_ports
 from lockd.settling.place import Place, Trouble
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,8 @@ _Open = Sequence[tuple[Run, Case]]
 
 
 class Asker:
-    def __init__(self, coverage: Coverage, place: Place) -> None:
-        self._coverage, self.place = coverage, place
+    def __init__(self, option: WarehouseOption, place: Place) -> None:
+        self._option, self.place = option, place
         # By run id. A run that this place has nothing to say about has none.
         self.cases: dict[int, Case] = {}
         self._question: threading.Thread | None = None
@@ -131,13 +132,13 @@ class Asker:
             case.note_listing(Inquiry(run, survey, host, clock, wall, setup, case.identified), asked_at)
 
     def _setup(self) -> Setup:
-        via = frozenset((each, port) for host, port in self._coverage.via for each in addresses_of(host))
+        via = frozenset((each, port) for host, port in self._option.via for each in addresses_of(host))
         own = LOOPBACK | addresses_of(socket.gethostname()) if self.place.kind in DATABASES else LOOPBACK
-        return Setup(self.place.kind, self._coverage.logins, via, self.place.pace.lag_seconds, own)
+        return Setup(self.place.kind, self._option.logins, via, self.place.pace.lag_seconds, own)
 
     def _placed(self, survey: Survey) -> Survey:
         """A supervisor can take an HTTP warehouse for a database, and then reports its connections there."""
-        url = self._coverage.url
+        url = self._option.url
         return survey._replace(addresses=addresses_of(url.host or ""), ports=listening_ports(url))
 
     def _note_trouble(self, cases: _Open, trouble: Trouble) -> None:
@@ -152,5 +153,5 @@ class Asker:
     def _log(self, trouble: str) -> None:
         if trouble != self._logged:
             self._logged = trouble
-            where = f"the warehouse of {self._coverage.prefix or 'every name'} at {self.place.label}"
+            where = f"the warehouse of {self._option.prefix or 'every name'} at {self.place.label}"
             log.log(logging.WARNING if trouble else logging.INFO, "%s: %s", where, trouble or "ready")

@@ -13,10 +13,10 @@ from google.oauth2 import service_account
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.settling import cloud
-from lockd.settling.place import Pace, Place, Trouble, queries
+from lockd.settling.place import Place, QuestionPace, Trouble, queries
 
 cloud.silence("google")
 
@@ -30,7 +30,7 @@ class BigQuery(Place):
     kind = "bigquery"
     # Listing is free, but it shares a quota of requests with the project's jobs. Google documents no lag.
     # The allowance is for a job that is still on its way in.
-    pace = Pace(shortest_seconds=1, longest_seconds=10, lag_seconds=5)
+    pace = QuestionPace(shortest_seconds=1, longest_seconds=10, lag_seconds=5)
 
     def __init__(self, url: URL) -> None:
         self._options = cloud.options(url, "credentials_file", "endpoint", "resource_manager_endpoint")

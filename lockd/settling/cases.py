@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lockd.rules.leases.sessions import Inquiry, Owner, Session
+from lockd.rules.leases.session_owners import Inquiry, Ownership
+from lockd.rules.state.database_sessions import Session
 from lockd.rules.state.model import Outcome, Run
 from lockd.rules.state.places import DATABASES, PROBE
 from lockd.settling.place import Place, Trouble
@@ -56,11 +57,11 @@ class Case:
         """End what is the run's, and note what is to be waited for."""
         awaited, suspects, has_trouble = [], [], False
         for session in inquiry.survey.sessions:
-            if (whose := self._owner(inquiry, session)) is Owner.STRANGER:
+            if (whose := self._owner(inquiry, session)) is Ownership.STRANGER:
                 continue
             suspects.append(session)
             remark = self._remark(inquiry.run, whose)
-            if whose is Owner.RUN:
+            if whose is Ownership.RUN:
                 try:
                     self._end(session)
                 except Trouble as trouble:
@@ -84,10 +85,10 @@ class Case:
             is_relayed=self.finding.is_relayed or inquiry.is_relayed(),
         )
 
-    def _owner(self, inquiry: Inquiry, session: Session) -> Owner:
+    def _owner(self, inquiry: Inquiry, session: Session) -> Ownership:
         # A dying session can lose its marks. But a query's id may be its client's choice, and so be reused.
         if self.place.kind in DATABASES and _key(session) in self.ended:
-            return Owner.RUN
+            return Ownership.RUN
         whose = inquiry.owner(session)
         # Where a statement has no age, this is what shows that it began after the work had stopped.
         is_new = self._suspects is not None and _key(session) not in self._suspects
@@ -96,7 +97,7 @@ class Case:
         else:
             # A mutation can begin after the run has stopped, but only through a query of the run's.
             is_too_late = is_new and session.is_detached and self._are_suspects_detached
-        return Owner.STRANGER if whose is Owner.UNSURE and is_too_late else whose
+        return Ownership.STRANGER if whose is Ownership.UNSURE and is_too_late else whose
 
     def _end(self, session: Session) -> None:
         if _key(session) in self.ended:
@@ -112,8 +113,8 @@ class Case:
         self._delay_seconds = self.place.pace.after(self._delay_seconds)
         self.due_at = time.monotonic() + self._delay_seconds
 
-    def _remark(self, run: Run, whose: Owner) -> str:
-        if whose is Owner.RUN or run.outcome is Outcome.COMPLETE or self.place.kind == PROBE:
+    def _remark(self, run: Run, whose: Ownership) -> str:
+        if whose is Ownership.RUN or run.outcome is Outcome.COMPLETE or self.place.kind == PROBE:
             return ""
         return " (it may be another job's, so lockd leaves it alone)"
 

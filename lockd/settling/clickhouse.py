@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import URL
 
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
-from lockd.settling.place import Pace, Place, Trouble, queries, query
-from lockd.settling.plain_http import Endpoint, Reply, basic_authorization
+from lockd.settling.place import Place, QuestionPace, Trouble, queries, query
+from lockd.settling.plain_http import HttpEndpoint, HttpReply, basic_authorization
 
 # Every replica of lockd starts its query ids with this, so that none waits for another's listing.
 _OWN = "lockd_asks_"
@@ -27,10 +27,10 @@ _COUNTS = 5
 class ClickHouse(Place):
     kind = "clickhouse"
     # A query that was sent just before its client died is listed a moment later.
-    pace = Pace(shortest_seconds=0.1, longest_seconds=1, lag_seconds=0.5)
+    pace = QuestionPace(shortest_seconds=0.1, longest_seconds=1, lag_seconds=0.5)
 
     def __init__(self, url: URL) -> None:
-        self._endpoint = Endpoint(url, 8123, ["cluster"])
+        self._endpoint = HttpEndpoint(url, 8123, ["cluster"])
         self._headers = {"Authorization": basic_authorization(url)}
         self._cluster = self._endpoint.parameters.get("cluster")
         self.label = self._endpoint.label
@@ -108,7 +108,7 @@ class ClickHouse(Place):
                 return rows
         raise Trouble(f"its answer was cut short: remove any limit from {self._endpoint.user}'s profile")
 
-    def _send(self, statement: str) -> Reply:
+    def _send(self, statement: str) -> HttpReply:
         return self._endpoint.ask("POST", f"/?query_id={_OWN}{uuid.uuid4().hex}", self._headers, statement)
 
 
@@ -135,7 +135,7 @@ def _is_own(row: dict[str, Any]) -> bool:
     return bool(row["query_id"].startswith(_OWN) or row["initial_query_id"].startswith(_OWN))
 
 
-def _error_code(reply: Reply) -> int | None:
+def _error_code(reply: HttpReply) -> int | None:
     found = re.search(rb"Code: (\d+)", reply.body) if reply.status != 200 else None
     return int(found[1]) if found else None
 

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session
+from lockd.rules.state.database_sessions import Session
 from lockd.settling.place import Trouble, query
 
 TIMEOUT_SECONDS = 20

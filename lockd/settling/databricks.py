@@ -13,10 +13,10 @@ from databricks.sdk.service import sql
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.settling import cloud
-from lockd.settling.place import Pace, Place, Trouble, queries
+from lockd.settling.place import Place, QuestionPace, Trouble, queries
 
 cloud.silence("databricks")
 
@@ -29,7 +29,7 @@ class Databricks(Place):
     kind = "databricks"
     # Listing wakes no warehouse, but the workspace limits its rate. The history is a service apart from the
     # warehouses, and Databricks does not say how far behind it runs, so the allowance is a generous one.
-    pace = Pace(shortest_seconds=2, longest_seconds=15, lag_seconds=15)
+    pace = QuestionPace(shortest_seconds=2, longest_seconds=15, lag_seconds=15)
 
     def __init__(self, url: URL) -> None:
         options = cloud.options(url, "job_warehouses")

@@ -7,15 +7,18 @@ from typing import NamedTuple
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import split_address
+from lockd.rules.state.settlement import split_address
 from lockd.rules.text import identifiers
 from lockd.settling.masking import MaskedPlace
 from lockd.settling.place import Place
 from lockd.store import database
-from lockd.warehouse import status_table
+from lockd.warehouse import connecting
 
 _FORM = "--warehouse takes PREFIX=URL, such as dw/=postgresql://lockd@pg1/dw, or PREFIX=probe:PROGRAM"
-_LOGINS, _PASSWORD_FILE, _VIA = _OWN_PARAMETERS = ("lockd_logins", "lockd_password_file", "lockd_via")
+_LOGINS = "lockd_logins"
+_PASSWORD_FILE = "lockd_password_file"
+_VIA = "lockd_via"
+_OWN_PARAMETERS = (_LOGINS, _PASSWORD_FILE, _VIA)
 
 
 class Adapter(NamedTuple):
@@ -44,7 +47,9 @@ ADAPTERS = {
 }
 
 
-class Coverage(NamedTuple):
+class WarehouseOption(NamedTuple):
+    """One `--warehouse PREFIX=URL`, parsed."""
+
     # Folded like a name. An empty one covers every name.
     prefix: str
     # Without lockd's own parameters. A probe's program is its `database`.
@@ -55,7 +60,7 @@ class Coverage(NamedTuple):
     via: tuple[tuple[str, int], ...] = ()
 
 
-def parse_coverage(typed: str) -> Coverage:
+def parse_coverage(typed: str) -> WarehouseOption:
     # No message repeats the text, which may hold a password.
     prefix, equals, address = (part.strip() for part in typed.partition("="))
     is_probe = address.startswith("probe:")
@@ -67,11 +72,11 @@ def parse_coverage(typed: str) -> Coverage:
     if is_probe:
         if not (program := address.removeprefix("probe:")):
             raise Invalid(_FORM)
-        return Coverage(prefix, URL.create("probe", database=program))
+        return WarehouseOption(prefix, URL.create("probe", database=program))
     url = _parse_url(address)
     logins = frozenset(each.casefold() for each in _listed(url, _LOGINS))
     via = tuple(map(_relay, _listed(url, _VIA)))
-    return Coverage(prefix, _with_password(url).difference_update_query(_OWN_PARAMETERS), logins, via)
+    return WarehouseOption(prefix, _with_password(url).difference_update_query(_OWN_PARAMETERS), logins, via)
 
 
 def open_place(url: URL) -> Place:
@@ -100,7 +105,7 @@ def _parse_url(address: str) -> URL:
     # An @ in a parameter would be read as the end of the login, and the rest of a password as the host.
     if "@" in address.partition("?")[2] or address.count("@") > 1:
         raise Invalid("in a --warehouse URL, write an @ in the user or password as %40, and a ? as %3F")
-    url = database.parse_url(address) if address.startswith("postgres") else status_table.parse_url(address)
+    url = database.parse_url(address) if address.startswith("postgres") else connecting.parse_url(address)
     if url.get_backend_name() not in ADAPTERS:
         raise Invalid(f"lockd can end sessions in {', '.join(ADAPTERS)}, but not in {url.get_backend_name()}")
     if any(name.startswith("lockd_") and name not in _OWN_PARAMETERS for name in url.query):

@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.rules.text import notes
 from lockd.rules.text.secrets import MASK

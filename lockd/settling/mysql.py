@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import URL, Connection, text
 from sqlalchemy.exc import DBAPIError
 
-from lockd.rules.leases.sessions import Session
-from lockd.settling.sightings import Sightings
-from lockd.settling.sql import Age, Blind, Listed, SqlDatabase, prepared_transaction
+from lockd.rules.state.database_sessions import Session
+from lockd.settling.appearances import Appearances
+from lockd.settling.sql import Age, Blind, SessionRow, SqlDatabase, prepared_transaction
 
 _NO_GRANT_TABLES, _NO_SUCH_SESSION, _TABLE_DENIED = 1290, 1094, 1142
 # The second is XAER_RMERR, with which MySQL 8 refuses XA RECOVER.
@@ -40,7 +40,7 @@ class MySql(SqlDatabase):
 
     def __init__(self, url: URL) -> None:
         super().__init__(url)
-        self._sessions, self._transactions = Sightings(), Sightings()
+        self._sessions, self._transactions = Appearances(), Appearances()
 
     def lacking_grants(self, connection: Connection) -> list[str]:
         grants = _own_grants(connection)
@@ -62,14 +62,14 @@ class MySql(SqlDatabase):
             raise Blind(statements)
         return statements
 
-    def list_sessions(self, connection: Connection) -> list[Listed]:
+    def list_sessions(self, connection: Connection) -> list[SessionRow]:
         asked_at = time.monotonic()
         rows = super().list_sessions(connection)
         listed = {(row.id, row.client): float(row.began or 0) for row in rows}
         self._sessions.note(listed.items(), asked_at, time.monotonic())
         return rows
 
-    def ages(self, connection: Connection, rows: Sequence[Listed]) -> list[Age]:
+    def ages(self, connection: Connection, rows: Sequence[SessionRow]) -> list[Age]:
         now = time.monotonic()
         return [self._sessions.age_of((row.id, row.client), now) for row in rows]
 

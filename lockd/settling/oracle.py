@@ -5,7 +5,7 @@ import re
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError
 
-from lockd.rules.leases.sessions import Session
+from lockd.rules.state.database_sessions import Session
 from lockd.settling.sql import Blind, LocalTimeDatabase
 
 _NO_SUCH_VIEW, _NO_SUCH_SESSION, _MARKED_FOR_KILL = "ORA-00942", "ORA-00030", "ORA-00031"

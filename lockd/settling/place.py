@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import URL
 
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 
 # A token is a time in microseconds. A host named lockd-0 must not make a run's query seem another run's.
@@ -22,7 +22,7 @@ class Trouble(Exception):
     """The place gave no answer, or only part of one. That is never taken for an all clear."""
 
 
-class Pace(NamedTuple):
+class QuestionPace(NamedTuple):
     # From one question to the next, at first and at most.
     shortest_seconds: float
     longest_seconds: float
@@ -37,7 +37,7 @@ class Pace(NamedTuple):
 class Place(ABC):
     # As in its URL, and as a supervisor names the client of such a warehouse.
     kind: str
-    pace: Pace
+    pace: QuestionPace
     # Where it is, for people. It has no secret.
     label: str
     # Those of a SQL database, by which a supervisor knows a connection to it.

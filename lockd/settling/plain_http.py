@@ -19,7 +19,7 @@ _QUOTED_CHARACTERS = 300
 _TLS_PORTS = (443, 8443)
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     body: bytes
 
@@ -36,7 +36,7 @@ class Reply(NamedTuple):
         return Trouble(f"it answered {self.status}: {words}")
 
 
-class Endpoint:
+class HttpEndpoint:
     def __init__(self, url: URL, plain_port: int, other_parameters: Collection[str]) -> None:
         known = sorted(["tls", "ca_file", *other_parameters])
         for name, value in url.query.items():
@@ -53,7 +53,7 @@ class Endpoint:
             url.drivername, self.user, host=self._host, port=self._port
         ).render_as_string()
 
-    def ask(self, method: str, path: str, headers: Mapping[str, str], body: str | None = None) -> Reply:
+    def ask(self, method: str, path: str, headers: Mapping[str, str], body: str | None = None) -> HttpReply:
         try:
             with closing(self._connection()) as connection:
                 connection.request(method, path, body and body.encode(), {"User-Agent": "lockd", **headers})
@@ -61,7 +61,7 @@ class Endpoint:
                 content = response.read(_LARGEST_REPLY_BYTES)
                 if response.read(1) or response.length:
                     raise Trouble("its answer was cut short, or is too long to read")
-                return Reply(response.status, content)
+                return HttpReply(response.status, content)
         except (OSError, HTTPException) as error:
             raise Trouble(f"it did not answer: {error}") from None
         except ValueError:
@@ -82,7 +82,7 @@ def _tls_context(parameters: Mapping[str, str], port: int | None) -> ssl.SSLCont
     ca_file = parameters.get("ca_file")
     wanted = parameters.get("tls", "true" if ca_file or port in _TLS_PORTS else "false")
     if wanted not in ("true", "false"):
-        raise Invalid("tls is true or false")
+        raise Invalid("in a --warehouse URL, tls is true or false")
     if wanted == "false":
         return None
     try:

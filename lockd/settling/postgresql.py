@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, text
 
-from lockd.rules.leases.sessions import Session
-from lockd.settling.sql import Age, Blind, Listed, SqlDatabase, prepared_transaction
+from lockd.rules.state.database_sessions import Session
+from lockd.settling.sql import Age, Blind, SessionRow, SqlDatabase, prepared_transaction
 
 
 class PostgreSql(SqlDatabase):
@@ -33,7 +33,7 @@ class PostgreSql(SqlDatabase):
             raise Blind([f"GRANT pg_read_all_stats TO {user};", *lacking])
         return lacking
 
-    def ages(self, connection: Connection, rows: Sequence[Listed]) -> list[Age]:
+    def ages(self, connection: Connection, rows: Sequence[SessionRow]) -> list[Age]:
         return [(float(row.began), float(row.began)) for row in rows]
 
     def prepared_transactions(self, connection: Connection) -> list[Session]:

@@ -11,10 +11,10 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.rules.text import secrets
-from lockd.settling.place import Pace, Place, Trouble, queries, query
+from lockd.settling.place import Place, QuestionPace, Trouble, queries, query
 from lockd_shared import probes
 
 TIMEOUT_SECONDS = 30.0
@@ -54,7 +54,7 @@ class _Question:
 
 class Probe(Place):
     kind = "probe"
-    pace = Pace(1.0, 10.0)
+    pace = QuestionPace(1.0, 10.0)
 
     def __init__(self, url: URL) -> None:
         typed = url.database or ""

@@ -9,10 +9,10 @@ import snowflake.connector
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.settling import cloud
-from lockd.settling.place import Pace, Place, Trouble, queries, query
+from lockd.settling.place import Place, QuestionPace, Trouble, queries, query
 
 cloud.silence("snowflake.connector")
 
@@ -38,7 +38,7 @@ class Snowflake(Place):
     kind = "snowflake"
     # A listing wakes lockd's warehouse for a minute at least, so asking less often than this would save
     # nothing. Snowflake documents no lag. The allowance is for a query that is still on its way in.
-    pace = Pace(shortest_seconds=2, longest_seconds=15, lag_seconds=5)
+    pace = QuestionPace(shortest_seconds=2, longest_seconds=15, lag_seconds=5)
 
     def __init__(self, url: URL) -> None:
         options = cloud.options(url, *_DRIVER_OPTIONS, "job_warehouses")

@@ -13,13 +13,14 @@ from sqlalchemy import URL, Connection, text
 from sqlalchemy.exc import DBAPIError
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey, split_address
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
+from lockd.rules.state.settlement import split_address
 from lockd.settling.addresses import LOOPBACK, addresses_of, without_loopback
 from lockd.settling.local_time import LocalClock
-from lockd.settling.place import RUN_NAME, Pace, Place, Trouble
+from lockd.settling.place import RUN_NAME, Place, QuestionPace, Trouble
 from lockd.store import database, postgresql
-from lockd.warehouse import status_table
+from lockd.warehouse import connecting
 
 # PgBouncer can add the client's address.
 _APP_NAME = re.compile(rf"^{RUN_NAME}(?=$| - )")
@@ -36,7 +37,7 @@ class Blind(Exception):
         super().__init__(f"it cannot see other users' sessions until you run: {' '.join(grants)}")
 
 
-class Listed(NamedTuple):
+class SessionRow(NamedTuple):
     id: Any
     proof: str
     login: str
@@ -51,9 +52,9 @@ class Listed(NamedTuple):
 
 
 class SqlDatabase(Place):
-    pace = Pace(0.1, 1.0)
+    pace = QuestionPace(0.1, 1.0)
     default_port: ClassVar[int]
-    # Its columns are those of Listed.
+    # Its columns are those of SessionRow.
     listing: ClassVar[str]
     # The server's own address and port, and how the path of its Unix socket ends. Any may be null.
     place: ClassVar[str]
@@ -67,7 +68,7 @@ class SqlDatabase(Place):
         self.label = f"{','.join(self._hosts)}:{','.join(map(str, sorted(self.ports)))}"
         timeouts = _TIMEOUTS.get(url.drivername.partition("+")[2], {})
         try:
-            engine = status_table.open_engine(url.set(query={**timeouts, **url.query}))
+            engine = connecting.open_engine(url.set(query={**timeouts, **url.query}))
         except (TypeError, ValueError) as error:
             raise Invalid(f"{url.drivername} cannot use this --warehouse URL: {error}") from None
         self._engine = engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -77,15 +78,15 @@ class SqlDatabase(Place):
         """Raise Blind, or return the statements that would grant what else the login lacks."""
 
     @abstractmethod
-    def ages(self, connection: Connection, rows: Sequence[Listed]) -> list[Age]:
+    def ages(self, connection: Connection, rows: Sequence[SessionRow]) -> list[Age]:
         """Return the age of each session that was just listed."""
 
     @abstractmethod
     def end_session(self, connection: Connection, session: Session) -> bool:
         """Return whether it was still there to be ended."""
 
-    def list_sessions(self, connection: Connection) -> list[Listed]:
-        return [Listed(*row) for row in connection.execute(text(self.listing))]
+    def list_sessions(self, connection: Connection) -> list[SessionRow]:
+        return [SessionRow(*row) for row in connection.execute(text(self.listing))]
 
     def marks(self, connection: Connection, app_names: Collection[str]) -> Iterable[tuple[Any, str]]:
         """Return the ids and application names of sessions that are marked in some other way."""
@@ -168,7 +169,7 @@ class LocalTimeDatabase(SqlDatabase):
     # The time now, locally and in UTC.
     clock: ClassVar[str]
 
-    def ages(self, connection: Connection, rows: Sequence[Listed]) -> list[Age]:
+    def ages(self, connection: Connection, rows: Sequence[SessionRow]) -> list[Age]:
         clock = LocalClock(*connection.execute(text(self.clock)).one())
         ages = [clock.age_of(row.began) for row in rows]
         # Both times may have been cut to the second.

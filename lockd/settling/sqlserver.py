@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, text
 
-from lockd.rules.leases.sessions import Session
+from lockd.rules.state.database_sessions import Session
 from lockd.settling.place import Trouble
 from lockd.settling.sql import Blind, LocalTimeDatabase
 

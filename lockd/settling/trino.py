@@ -9,12 +9,12 @@ from urllib.parse import quote, urlsplit
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session, Survey
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
-from lockd.settling.place import Pace, Place, Trouble, queries, query
-from lockd.settling.plain_http import Endpoint, Reply, basic_authorization
+from lockd.settling.place import Place, QuestionPace, Trouble, queries, query
+from lockd.settling.plain_http import HttpEndpoint, HttpReply, basic_authorization
 
-Listed = dict[str, Any]
+ListedQuery = dict[str, Any]
 
 _SOURCE = "lockd"
 _DONE = ("FINISHED", "FAILED")
@@ -31,15 +31,15 @@ _MOST_POLLS = 20
 class Trino(Place):
     kind = "trino"
     # A query that was sent just before its client died is listed a moment later.
-    pace = Pace(shortest_seconds=0.2, longest_seconds=1, lag_seconds=0.5)
+    pace = QuestionPace(shortest_seconds=0.2, longest_seconds=1, lag_seconds=0.5)
 
     def __init__(self, url: URL) -> None:
-        self._endpoint = Endpoint(url, 8080, ["auth"])
+        self._endpoint = HttpEndpoint(url, 8080, ["auth"])
         self.label, self._user = self._endpoint.label, self._endpoint.user
         self._headers = {"X-Trino-User": self._user, "X-Trino-Source": _SOURCE}
         auth = self._endpoint.parameters.get("auth", "password")
         if auth not in ("password", "jwt"):
-            raise Invalid("auth is password or jwt")
+            raise Invalid("in a Trino URL, auth is password or jwt")
         if url.password and not self._endpoint.has_tls:
             raise Invalid("Trino takes a password only over TLS: add ?tls=true to its URL")
         if url.password:
@@ -78,7 +78,7 @@ class Trino(Place):
             raise reply.trouble()
         return reply.status not in (_ALREADY_DONE, _GONE)
 
-    def _listing(self) -> list[Listed]:
+    def _listing(self) -> list[ListedQuery]:
         """Access control filters it in silence. But it keeps the last hundred, so others' should show."""
         listing = self._get_listing()
         if any(_login(each) != self._user for each in listing):
@@ -96,7 +96,7 @@ class Trino(Place):
             f"give lockd a user of its own. It needs {self._rule('view')}"
         )
 
-    def _get_listing(self) -> list[Listed]:
+    def _get_listing(self) -> list[ListedQuery]:
         listing = self._ask("GET", "/v1/query").json()
         if not isinstance(listing, list):
             raise Trouble("its answer is not a list of queries")
@@ -117,7 +117,7 @@ class Trino(Place):
         uptime, _ = _seconds(self._ask("GET", "/v1/info").json()["uptime"])
         return uptime < since_midnight
 
-    def _may_write(self, listed: Listed) -> bool:
+    def _may_write(self, listed: ListedQuery) -> bool:
         """A query reads FAILED before its workers have stopped."""
         if listed["state"] not in _DONE:
             return True
@@ -130,24 +130,24 @@ class Trino(Place):
         self._wound_down.add(listed["queryId"])
         return False
 
-    def _is_own(self, listed: Listed) -> bool:
+    def _is_own(self, listed: ListedQuery) -> bool:
         return _login(listed) == self._user and listed["session"].get("source") == _SOURCE
 
-    def _details(self, query_id: str) -> Listed | None:
+    def _details(self, query_id: str) -> ListedQuery | None:
         reply = self._ask("GET", f"/v1/query/{quote(query_id)}?pruned=true")
         return None if reply.status == _GONE else dict(reply.json())
 
-    def _kill(self, query_id: str) -> Reply:
+    def _kill(self, query_id: str) -> HttpReply:
         return self._ask("PUT", f"/v1/query/{quote(query_id)}/killed", "lockd: its run has ended")
 
-    def _ask(self, method: str, path: str, body: str | None = None) -> Reply:
+    def _ask(self, method: str, path: str, body: str | None = None) -> HttpReply:
         return self._endpoint.ask(method, path, self._headers, body)
 
     def _rule(self, right: str) -> str:
         return f'"{right}" in the "queries" rule for the user {self._user}, in Trino\'s access control'
 
 
-def _described(listed: Listed) -> Session:
+def _described(listed: ListedQuery) -> Session:
     session = listed["session"]
     tags = [session.get("source") or "", *session.get("clientTags", ())]
     age, error = _seconds(listed["queryStats"]["elapsedTime"])
@@ -156,16 +156,16 @@ def _described(listed: Listed) -> Session:
     return described._replace(age_at_least=age - error, age_at_most=age + error)
 
 
-def _login(listed: Listed) -> str:
+def _login(listed: ListedQuery) -> str:
     return str(listed["session"]["user"])
 
 
-def _has_no_gap(listing: list[Listed]) -> bool:
+def _has_no_gap(listing: list[ListedQuery]) -> bool:
     """An id is a day, a time, a number that counts from 0, and the coordinator."""
     return sorted(int(each["queryId"].split("_")[2]) for each in listing) == list(range(len(listing)))
 
 
-def _seconds_since_end(listed: Listed) -> float:
+def _seconds_since_end(listed: ListedQuery) -> float:
     ended = listed["queryStats"].get("endTime")
     return max((datetime.now(UTC) - datetime.fromisoformat(ended)).total_seconds(), 0) if ended else 0
 

@@ -58,8 +58,9 @@ class Settler(Sink):
             asker.tend(runs, clock)
         # A quick answer is reported in this same round.
         patience_ends = time.monotonic() + _BUSY_SECONDS
-        for asker in self._askers if runs else ():
-            asker.await_answer(patience_ends)
+        if runs:
+            for asker in self._askers:
+                asker.await_answer(patience_ends)
         # Before the reports are made, so that an answer which comes meanwhile does not wait a long round.
         next_question = min(asker.due_at for asker in self._askers) - time.monotonic()
         self.idle_seconds = min(max(next_question, _BUSY_SECONDS), _IDLE_SECONDS)

@@ -54,7 +54,9 @@ def parse_url(typed: str) -> URL:
             return postgresql.url_with_several_hosts(typed)
         url = make_url(typed) if "://" in typed else URL.create("sqlite", database=typed)
     except (ArgumentError, ValueError):
-        raise DatabaseError("the database URL cannot be parsed") from None
+        raise DatabaseError(
+            "the database URL cannot be parsed. Write it as postgresql://user@host:port/db"
+        ) from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         return url.set(drivername=postgresql.DRIVER)
     if url.get_backend_name() != "sqlite":
@@ -68,7 +70,7 @@ class Database:
     def __init__(self, url: URL) -> None:
         self._cleanup = ExitStack()
         self._file: sqlite.File | None = None
-        self._connections = postgresql.Connections()
+        self._connections = postgresql.OpenConnections()
         self._writing: Connection | None = None
         self.is_new = False
         self.is_shared = url.get_backend_name() != "sqlite"
@@ -106,9 +108,10 @@ class Database:
             is_away = (
                 self.is_shared and isinstance(error, DBAPIError) and postgresql.is_away(self.writer, error)
             )
-            raise (DatabaseAway if is_away else DatabaseError)(
-                f"cannot open {self.label}: {reason}"
-            ) from None
+            message = f"cannot open {self.label}: {reason}"
+            if is_away:
+                raise DatabaseAway(message) from None
+            raise DatabaseError(message) from None
 
     @property
     def log_bytes(self) -> int:
@@ -194,12 +197,14 @@ class Database:
                 postgresql.take_turn_to_migrate(connection)
             self.is_new = not inspect(connection).has_table(clock.name)
             if must_exist and self.is_new:
-                raise OSError("it has no lockd tables")
+                raise OSError("it has no lockd tables. Check that --db names the restored database")
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
-                raise OSError(f"it was written by a newer lockd ({error})") from None
+                raise OSError(
+                    f"it was written by a newer lockd ({error}). Start that version, or restore a backup"
+                ) from None
 
 
 def _sqlite_engine(url: URL, settings: tuple[str, ...], begin: str) -> Engine:

@@ -131,7 +131,8 @@ def require_sessions(engine: Engine) -> None:
                 pairs = {(backend(one), backend(other)) for _ in range(_POOLER_PROBES)}
     except psycopg.Error as error:
         raise OperationalError(None, None, error) from None
-    if len(pairs) > 1 or len(set(*pairs)) == 1:
+    # With a session each, the two connections would always reach the same two, different, processes.
+    if len(pairs) > 1 or any(first == second for first, second in pairs):
         raise OSError(
             "it is behind a pooler in transaction mode. Use session mode, or connect straight to PostgreSQL"
         )
@@ -187,7 +188,7 @@ def evict_frozen_replica(connection: Connection) -> None:
             log.warning("a replica froze in the middle of a write, so its session was ended")
 
 
-class Connections:
+class OpenConnections:
     """Keeps sight of the open connections, for two things that the driver does not do."""
 
     def __init__(self) -> None:

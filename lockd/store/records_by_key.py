@@ -11,10 +11,10 @@ from lockd.rules.state.records import (
     Clearing,
     CountedLog,
     Feed,
-    Kind,
     LogPiece,
     Mark,
     Record,
+    RecordType,
     Step,
     Success,
     TableOrder,
@@ -65,7 +65,7 @@ def load(cursor: Cursor, kind: type[Record], keys: Collection[str]) -> dict[Key,
     return {(kind, key): found.get(key) for key in keys}
 
 
-def load_one(connection: Connection, kind: type[Kind], key: str) -> Kind | None:
+def load_one(connection: Connection, kind: type[RecordType], key: str) -> RecordType | None:
     table = TABLES[cast("type[Record]", kind)]
     row = connection.execute(select(table).where(table.c.key == key)).mappings().first()
     return None if row is None else kind(**row)

@@ -42,7 +42,7 @@ from lockd.rules.state.model import (
     WaitCount,
 )
 from lockd.rules.state.settings import Settings
-from lockd.rules.state.signs import Clue, Sign
+from lockd.rules.state.signs import Sign, SignKind
 from lockd.store.schema import claims, job_defaults, jobs, pauses, runs, successes
 
 RUN_DEFAULTS = {field.name: field.default for field in fields(Run)}
@@ -136,10 +136,6 @@ def note_successes(connection: Connection, ledger: Ledger) -> None:
         ledger.note_success(key, run_id)
 
 
-def params_text(run: Run) -> str:
-    return ";".join([f"{name} - {value}" for name, value in run.params.items()])
-
-
 def _runs(rows: Sequence[Row[Any]], selected: tuple[str, ...]) -> list[Run]:
     """A column at a time, since most columns are at their default in every row, and need no work."""
     if not rows:
@@ -194,7 +190,7 @@ def _supervisor(stored: Any) -> settlement.Supervisor:
 
 
 def _signs(stored: Any) -> tuple[Sign, ...]:
-    return tuple(Sign(Clue(kind), *rest) for kind, *rest in stored)
+    return tuple(Sign(SignKind(kind), *rest) for kind, *rest in stored)
 
 
 def _settlement(stored: Any) -> settlement.Settlement:

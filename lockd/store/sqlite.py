@@ -33,7 +33,7 @@ class File:
             try:
                 fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise OSError("another lockd is using it") from None
+                raise OSError("another lockd is using it. Stop that one, or give a different --db") from None
         # It will hold jobs' variables. SQLite gives its other files the same mode.
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))

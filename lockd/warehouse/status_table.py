@@ -2,40 +2,23 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import Connection, inspect
 
-from lockd.store import postgresql
-from lockd.store.database import DatabaseError, with_settings
+from lockd.store.database import DatabaseError
 
 NAME = "wc_system_status_d"
 # The mirror counts down from here. No sequence gives such ids, and MAX(JOB_ID) + 1 never sees them.
 MIRRORED_IDS_BELOW = -1_000_000
 COLUMNS = (
-    *("job_id", "job_name", "start_timestamp", "end_timestamp"),
-    *("status_indicator", "status_description", "params", "guid"),
+    "job_id",
+    "job_name",
+    "start_timestamp",
+    "end_timestamp",
+    "status_indicator",
+    "status_description",
+    "params",
+    "guid",
 )
-
-
-def parse_url(typed: str) -> URL:
-    try:
-        url = make_url(typed.strip())
-    except (ArgumentError, ValueError):
-        raise DatabaseError(
-            "expected a SQLAlchemy URL, such as oracle+oracledb://user:password@host/?service_name=dw"
-        ) from None
-    return url.set(drivername=postgresql.DRIVER) if url.drivername in ("postgresql", "postgres") else url
-
-
-def open_engine(url: URL) -> Engine:
-    settings: tuple[str, ...] = ()
-    if url.drivername == postgresql.DRIVER:
-        # Or a SQL_ASCII database would answer in bytes.
-        url, settings = url.set(query={"client_encoding": "utf8", **url.query}), (postgresql.ISO_DATES,)
-    try:
-        return with_settings(create_engine(url, hide_parameters=True, pool_pre_ping=True), settings)
-    except (ArgumentError, ImportError) as error:
-        raise DatabaseError(f"no driver for {url.drivername}: {error}. Install one beside lockd") from None
 
 
 def find_schema(connection: Connection, typed: str | None) -> str | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from lockd.rules.state.model import Run
-from lockd.store.rows import params_text
+from lockd.rules.text import notes
 from lockd.web.times import Times
 from lockd_shared import COUNTS
 
@@ -42,7 +42,7 @@ def _cells(run: Run, times: Times, claimed_key: str | None) -> tuple[object, ...
         ended_at and times.full(ended_at),
         started_at and ended_at and round(times.seconds(started_at, ended_at), 3),
         *_COUNTS_OF(run),
-        params_text(run),
+        notes.packed_params(run.params),
         "yes" if run.observed else "no",
         *(["read" if run.only_reads(claimed_key) else "write"] if claimed_key else []),
     )

@@ -29,7 +29,7 @@ async def drop_script(visit: PageRequest) -> web.Response:
     """It is fetched only when it is copied, since a run can have far more tables than a page."""
     run_id = visit.number("run_id") if visit.text("run_id") else None
     scope = identifiers.optional_identifier("scope", visit.text("scope") or None)[0]
-    batch = orphans.Batch(run_id, scope, identifiers.identifier("dialect", visit.text("dialect"))[0])
+    batch = orphans.OrphanGroup(run_id, scope, identifiers.identifier("dialect", visit.text("dialect"))[0])
     found = await visit.read(orphans.of_batch, batch, visit.access, visit.times.now)
     return web.Response(text="\n".join(map(_statement, found)))
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from lockd.rules.jobs.streaks import SUCCESSES_UNTIL_STEADY, Notice, Streak
 from lockd.rules.state.model import Event, Job, Outcome, Run
-from lockd.rules.state.outstanding import Kind, Sight
+from lockd.rules.state.outstanding import Kind, Visibility
 from lockd.rules.text import notes, wording
 from lockd_shared import outstanding_view, waits_view
 
@@ -51,7 +51,7 @@ _ALERTS = {
     ),
     "unreadable_log": (
         "may have rejected rows",
-        "Nothing shows that its load was clean. Find the log: {show}",
+        "Its error log could not be read, so nothing shows that its load was clean. Find the log: {show}",
     ),
     "corrected": (
         "had in fact succeeded",
@@ -60,12 +60,16 @@ _ALERTS = {
     "repeated": ("was done twice", "Check its tables for rows that were loaded twice, or undone: {history}"),
     "recovered": (
         "is on hold",
-        "See what was really running, and read the operations page. To end the hold: {resume}",
+        "Check on your hosts which jobs are really running, since lockd may not know of them all. "
+        "The hold ends by itself. To end it sooner: {resume}",
     ),
     "busy": ("was refused", "Another run was in the way. See who: {history}"),
     "paused": ("was refused", "A pause was in the way. Run it again once that is lifted: {status}"),
     "timed_out": ("gave up waiting", "See who was in the way, then run it again: {history}"),
-    "lapsed": ("lost its turn", "The waiter did not answer. Check its host, then run it again."),
+    "lapsed": (
+        "lost its turn",
+        "It was waiting in the queue, and stopped answering. Check its host, then run it again.",
+    ),
     "complete": ("completed", "There is nothing to do."),
 }
 # An observed run has no lease to keep or lose, and a force-release would not stop it.
@@ -136,11 +140,13 @@ def _wording(event: Event, notice: Notice, run: Run | None) -> tuple[str, str]:
         return _OF_OBSERVED.get(event.kind, (headline, advice))
     if event.kind != "stale" or run is None:
         return headline, advice
-    unknown = {item.kind for item in run.outstanding if item.state is Sight.UNKNOWN}
+    unknown = {item.kind for item in run.outstanding if item.state is Visibility.UNKNOWN}
     if Kind.REMOTE in unknown:
         advice = "It blocks every later run. Once the work that it launched has stopped: {release}"
     elif any(item.kind is Kind.WAREHOUSE for item in run.outstanding):
-        advice = "lockd keeps trying, and frees the name when it can. To free it unchecked: {release} --now"
+        advice = (
+            "lockd keeps trying, and frees the name when it can. To free it with no check: {release} --now"
+        )
     elif run.is_settling and not unknown:
         headline, advice = "is still settling", "It ends by itself when that work does. Details: {show}"
     elif Kind.CONNECTION in unknown:
@@ -213,7 +219,11 @@ def _facts(event: Event, run: Run | None, job: Job | None, dashboard: str) -> li
         lines.append(f"Owner: {job.owner}")
     if job and job.runbook:
         lines.append(f"Runbook: {job.runbook}")
-    page = f"run?id={run.id}" if run else f"job?{urlencode({'name': event.name})}" if job else ""
+    page = ""
+    if run:
+        page = f"run?id={run.id}"
+    elif job:
+        page = f"job?{urlencode({'name': event.name})}"
     return [*lines, f"Link: {dashboard}/{page}"]
 
 

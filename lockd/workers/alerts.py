@@ -58,7 +58,8 @@ class Alerts(Consumer):
     def _send(self, event: Event, notice: streaks.Notice) -> None:
         run, job, error_log = None, None, ""
         with self._database.reading() as connection:
-            for run in reader.runs_by_id(connection, [event.run_id] if event.run_id else []):
+            if event.run_id and (found := reader.runs_by_id(connection, [event.run_id])):
+                run = found[0]
                 if event.kind in ("rejected", "failed"):
                     error_log = logs.error_log(connection, run, event.step_key)
             if not _concerns_every_job(event):

@@ -11,8 +11,7 @@ from lockd.rules.state.model import Event, Run
 from lockd.rules.text import notes
 from lockd.store.database import Database, explain
 from lockd.store.read import reader
-from lockd.store.rows import params_text
-from lockd.warehouse import mirrored_table, status_table
+from lockd.warehouse import connecting, mirrored_table, status_table
 from lockd.workers.runner import FeedDown, Sink, feed_key
 
 # Within the limits of Oracle's IN list and SQL Server's parameters.
@@ -26,7 +25,7 @@ class Mirror(Sink):
         self, database: Database, url: URL, schema: str | None, zone: tzinfo | None, ids_below: int
     ) -> None:
         self._database = database
-        self._warehouse = status_table.open_engine(url)
+        self._warehouse = connecting.open_engine(url)
         self._schema, self._zone, self._ids_below = schema, zone, ids_below
         self._table: Table | None = None
         options = notes.params({name: str(value) for name, value in url.query.items()})
@@ -97,7 +96,7 @@ class Mirror(Sink):
             run.ended_at,
             run.status,
             run.description,
-            params_text(run),
+            notes.packed_params(run.params),
             run.guid,
         )
         row = dict[str, object](zip(status_table.COLUMNS, values, strict=True))

@@ -66,7 +66,7 @@ def parse(typed: Sequence[str]) -> list[Receiver]:
 def _name_and_url(typed: str) -> tuple[str | None, str]:
     before, separator, _ = typed.partition("://")
     if not separator:
-        raise Invalid("an --alert URL has no ://")
+        raise Invalid("an --alert URL has no ://. Give one such as jsons://alerts.example.com/lockd")
     if "=" not in before:
         return None, typed.strip()
     name, _, url = typed.partition("=")

@@ -8,7 +8,8 @@ from tests.harness.async_client import Blocking
 def pytest_generate_tests(metafunc):
     """Both databases, and on one of them both clients."""
     if "server" in metafunc.fixturenames:
-        metafunc.parametrize("setting", BACKENDS + ["asyncio"] * ("client" in metafunc.fixturenames))
+        uses_client = "client" in metafunc.fixturenames
+        metafunc.parametrize("setting", [*BACKENDS, "asyncio"] if uses_client else BACKENDS)
 
 
 @pytest.fixture

@@ -123,12 +123,12 @@ def test_a_plan_that_is_out_of_date_changes_nothing(db):
     def switch():
         with service.database.reading() as connection:
             stored = job_lists.stored_settings(connection, request.access)
-        return Switch(request=request, plan=request.plan(stored, ()))
+        return Switch(request=request, change_set=request.compare(stored, ()))
 
     outdated = switch()
     service.send(service.make(SetJob, name="b", limit=2), replica=1)
     assert service.send(outdated) == [False]
-    assert len(switch().plan.changes) == 3
+    assert len(switch().change_set.changes) == 3
     assert service.send(switch()) == [True]
     assert service.send(service.make(SetJob, name="ab", limit=2), replica=1)[0].job.owner == "x"
     service.database.close()

@@ -63,7 +63,7 @@ def by_session(guarded, method, who, fields):
 
 
 def by_unary(guarded, method, who, fields):
-    metadata = [("authorization", f"Bearer {guarded.secrets[who]}")] * bool(guarded.secrets[who])
+    metadata = [("authorization", f"Bearer {guarded.secrets[who]}")] if guarded.secrets[who] else []
     with open(guarded.ca_file, "rb") as authority:  # noqa: PTH123
         credentials = grpc.ssl_channel_credentials(authority.read())
     with grpc.secure_channel(guarded.server.address, credentials, [("grpc.enable_http_proxy", 0)]) as channel:

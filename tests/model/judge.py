@@ -71,7 +71,8 @@ class Judge:
 
     def _check_reply(self, command, reply, before):
         first_try = getattr(command, "request_id", None) not in self._seen
-        self._first_tries += [command] * first_try
+        if first_try:
+            self._first_tries.append(command)
         self._seen.add(getattr(command, "request_id", None))
         if (
             isinstance(command, Complete | Fail)

@@ -15,7 +15,7 @@ from lockd.rules.history.queries import Check
 from lockd.rules.history.status import Status
 from lockd.rules.jobs.job_settings import SetJob
 from lockd.rules.leases import queue, recovery
-from lockd.rules.leases.acquire import Cancel, HangUp
+from lockd.rules.leases.acquire import Cancel, WaiterHungUp
 from lockd.rules.leases.holder import Complete, Fail, Heartbeat
 from lockd.rules.leases.pauses import Drain, Resume, SetPause
 from lockd.rules.loads.steps import Report
@@ -72,7 +72,7 @@ class Mob:
         return [Cancel(request_id=each.request_id) for each in self.requests[: count * self.pick([1, 2])]]
 
     def hang_up(self, count):
-        return [HangUp(waiter=run) for run in live(self.service).runs.values() if run.is_queued][:count]
+        return [WaiterHungUp(waiter=run) for run in live(self.service).runs.values() if run.is_queued][:count]
 
     def act_as_holders(self, count):
         kind = self.pick([Complete, Complete, Fail, Heartbeat])
@@ -259,9 +259,9 @@ def test_a_hang_up_takes_back_an_offer_unless_the_waiter_has_asked_since(service
     early, _ = service.send(first, second)
     service.wait(1)
     [latest] = service.send(first)
-    service.send(service.as_holder(Complete, holder), HangUp(waiter=early.run))
+    service.send(service.as_holder(Complete, holder), WaiterHungUp(waiter=early.run))
     assert service.send(second)[0].answer == "waiting"
-    service.send(HangUp(waiter=latest.run))
+    service.send(WaiterHungUp(waiter=latest.run))
     assert service.send(second)[0].answer == "granted"
 
 

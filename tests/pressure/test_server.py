@@ -184,7 +184,8 @@ def crowded(request, new_database, tmp_path_factory):
         service.send(service.as_holder(Complete, long))
         for number in range(20):
             run = service.start(f"large/{number}", params=params, ttl_seconds=3600)
-            service.send(*[service.as_holder(Complete, run)] * (number % 2))
+            if number % 2:
+                service.send(service.as_holder(Complete, run))
         service.send(*(service.make(SetPause, name=f"p{n}", reason="값 " * 500) for n in range(1500)))
     server = Server(tmp_path_factory.mktemp("crowded"), url).start()
     yield server

@@ -78,6 +78,6 @@ def test_a_stored_line_with_two_readings_works_on_and_can_be_set_again(story):
     # The first Monday with an odd date.
     assert job.deadline_at == datetime(2027, 1, 11, 3, tzinfo=UTC)
     document = json.dumps({"jobs": {"a": {"schedule": [AMBIGUOUS], "within": "1h"}}})
-    assert ApplyJobs(request_id="r", document=document).plan(Settings([stored]), []).changes == []
+    assert ApplyJobs(request_id="r", document=document).compare(Settings([stored]), []).changes == []
     with pytest.raises(Invalid, match=r'jobs."a".*is ambiguous'):
-        ApplyJobs(request_id="r", document=document).plan(Settings(), [])
+        ApplyJobs(request_id="r", document=document).compare(Settings(), [])

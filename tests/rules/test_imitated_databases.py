@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from lockd.rules.leases.holder import Fail, Heartbeat
-from lockd.rules.leases.sessions import Inquiry, Owner, Setup
+from lockd.rules.leases.session_owners import Inquiry, Ownership, Setup
 from lockd.settling.kinds import open_place, parse_coverage
 from lockd.settling.place import Trouble
-from lockd.warehouse import status_table
+from lockd.warehouse import connecting
 from tests.rules.work import block, link, says
 from tests.warehouse.imitations import OWN_SESSION, OracleImitation, SqlServerImitation
 
@@ -22,7 +22,7 @@ both = pytest.mark.parametrize("kind", [OracleImitation, SqlServerImitation])
 def imitate(monkeypatch):
     def start(kind):
         database = kind()
-        monkeypatch.setattr(status_table, "open_engine", lambda _: database.engine)
+        monkeypatch.setattr(connecting, "open_engine", lambda _: database.engine)
         return database, open_place(parse_coverage(f"dw/={kind.url}").url)
 
     return start
@@ -178,14 +178,14 @@ def owners(story, run, place):
 @pytest.mark.parametrize(
     ("kind", "now", "client", "whose"),
     [
-        (OracleImitation, "12-28", {"port": PORT}, Owner.RUN),
-        (SqlServerImitation, "12-28", {"port": PORT}, Owner.RUN),
-        (SqlServerImitation, "12-28", {"port": PORT + 1}, Owner.STRANGER),
-        (OracleImitation, "12-28", {"port": PORT, "host": "127.0.1.1"}, Owner.UNSURE),
-        (SqlServerImitation, "12-28", {"port": None}, Owner.UNSURE),
+        (OracleImitation, "12-28", {"port": PORT}, Ownership.RUN),
+        (SqlServerImitation, "12-28", {"port": PORT}, Ownership.RUN),
+        (SqlServerImitation, "12-28", {"port": PORT + 1}, Ownership.STRANGER),
+        (OracleImitation, "12-28", {"port": PORT, "host": "127.0.1.1"}, Ownership.UNSURE),
+        (SqlServerImitation, "12-28", {"port": None}, Ownership.UNSURE),
         # The clocks went back ten seconds ago.
-        (OracleImitation, "11-01", {"port": PORT}, Owner.RUN),
-        (SqlServerImitation, "11-01", {"port": PORT}, Owner.RUN),
+        (OracleImitation, "11-01", {"port": PORT}, Ownership.RUN),
+        (SqlServerImitation, "11-01", {"port": PORT}, Ownership.RUN),
     ],
 )
 def test_a_failed_runs_statement_is_never_taken_for_a_strangers(imitate, story, kind, now, client, whose):
@@ -211,4 +211,4 @@ def test_an_oracle_session_that_a_silent_run_never_reported_is_waited_for(imitat
     story.wait(3)
     database.connect(7, database.now - timedelta(seconds=3), port=PORT, busy_for=None)
     database.connect(8, database.now - timedelta(seconds=2), host="127.0.1.1", busy_for=2)
-    assert owners(story, run, place)[1] is Owner.UNSURE
+    assert owners(story, run, place)[1] is Ownership.UNSURE

@@ -7,7 +7,7 @@ import pytest
 
 from lockd.rules.access import Access, Role
 from lockd.rules.leases.holder import Complete, Fail, Heartbeat
-from lockd.rules.leases.sessions import Owner
+from lockd.rules.leases.session_owners import Ownership
 from tests.rules.test_places import BUSY, ELSEWHERE, POOLER, inquiry, look, named
 from tests.rules.test_remote_work import ABANDONED, REQUEST, SUDO, saw
 from tests.rules.work import block, left, link, says
@@ -48,45 +48,45 @@ def test_the_three_rows(story, kind, name, session, said):
         found = session._replace(**aged(9) | differences)
         return whose(story, run, found, kind=kind, logins=frozenset({"etl"}), seconds_later=4)
 
-    assert owner() is owner(login="ETL") is Owner.UNSURE
-    assert owner(app_names=frozenset({"lockd-1"})) is Owner.STRANGER
-    assert owner(login="analyst") is Owner.STRANGER
-    assert owner(login="analyst", app_names=frozenset({run.app_name})) is Owner.STRANGER
-    assert owner(**aged(16)) is owner(**aged(2)) is Owner.STRANGER
-    assert owner(is_busy=False) is Owner.STRANGER
+    assert owner() is owner(login="ETL") is Ownership.UNSURE
+    assert owner(app_names=frozenset({"lockd-1"})) is Ownership.STRANGER
+    assert owner(login="analyst") is Ownership.STRANGER
+    assert owner(login="analyst", app_names=frozenset({run.app_name})) is Ownership.STRANGER
+    assert owner(**aged(16)) is owner(**aged(2)) is Ownership.STRANGER
+    assert owner(is_busy=False) is Ownership.STRANGER
 
 
-@pytest.mark.parametrize(("ending", "owner"), [(Fail, Owner.RUN), (Complete, Owner.UNSURE)])
+@pytest.mark.parametrize(("ending", "owner"), [(Fail, Ownership.RUN), (Complete, Ownership.UNSURE)])
 def test_a_tagged_query_is_ended_only_after_a_failure(story, ending, owner):
     run = ended(story, "lake/a", ending, **saw(REQUEST | ABANDONED))
     assert whose(story, run, QUERY._replace(app_names=frozenset({run.app_name})), kind="trino") is owner
-    assert whose(story, run, QUERY, kind="trino") is Owner.UNSURE
+    assert whose(story, run, QUERY, kind="trino") is Ownership.UNSURE
 
 
 def test_nothing_unmarked_is_awaited_once_the_runs_own_sessions_were_found(story):
     direct = ended(story, **says(connections=link("unknown")))
-    assert whose(story, direct, POOLED, BUSY) is Owner.STRANGER
-    assert whose(story, direct, POOLED, earlier=[BUSY]) is Owner.STRANGER
+    assert whose(story, direct, POOLED, BUSY) is Ownership.STRANGER
+    assert whose(story, direct, POOLED, earlier=[BUSY]) is Ownership.STRANGER
     pooled = ended(story, "dw/b", **says(connections=link("unknown", server=PGBOUNCER)))
     own = named(pooled, id="2", client_port=50001)
-    assert whose(story, pooled, POOLED, own) is Owner.STRANGER
-    assert whose(story, pooled, POOLED, own._replace(is_busy=False)) is Owner.UNSURE
+    assert whose(story, pooled, POOLED, own) is Ownership.STRANGER
+    assert whose(story, pooled, POOLED, own._replace(is_busy=False)) is Ownership.UNSURE
 
 
 def test_after_clients_that_ended_in_good_order_only_detached_work_is_awaited(story):
     run = ended(story, **says(connections=link("closed", server=PGBOUNCER)))
-    assert whose(story, run, POOLED) is Owner.STRANGER
-    assert whose(story, run, POOLED._replace(is_detached=True)) is Owner.UNSURE
+    assert whose(story, run, POOLED) is Ownership.STRANGER
+    assert whose(story, run, POOLED._replace(is_detached=True)) is Ownership.UNSURE
     plan = story.as_holder(Fail, story.acquire("dw/b")).run
-    assert whose(story, plan, named(plan, is_detached=True)) is Owner.UNSURE
+    assert whose(story, plan, named(plan, is_detached=True)) is Ownership.UNSURE
 
 
 def test_a_plan_that_nobody_watched_may_have_any_session(story):
     run = story.acquire("dw/a")
     story.wait(10)
     story.as_holder(Fail, run)
-    assert whose(story, run, POOLED) is Owner.UNSURE
-    assert whose(story, run, POOLED, named(run, id="2")) is Owner.STRANGER
+    assert whose(story, run, POOLED) is Ownership.UNSURE
+    assert whose(story, run, POOLED, named(run, id="2")) is Ownership.STRANGER
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_relay_is_remembered_for_a_later_run_that_falls_silent(story, is_repor
     look(story, first, named(first, client_port=50000))
     second = block(story, "dw/a")
     story.wait(3)
-    assert whose(story, second, POOLED._replace(work_age=2)) is Owner.UNSURE
+    assert whose(story, second, POOLED._replace(work_age=2)) is Ownership.UNSURE
     look(story, second)
     assert story[second].has_ended
 
@@ -131,12 +131,12 @@ def test_a_relay_is_remembered_for_a_later_run_that_falls_silent(story, is_repor
 )
 def test_an_idle_session_whose_name_a_pooler_may_have_lent_is_left_alone(story, connections):
     run = ended(story, **says(connections=connections))
-    assert whose(story, run, named(run, client_port=50000, is_busy=False)) is Owner.STRANGER
+    assert whose(story, run, named(run, client_port=50000, is_busy=False)) is Ownership.STRANGER
 
 
 @pytest.mark.parametrize(
     ("token_offset", "shared", "owner"),
-    [(-1, False, Owner.STRANGER), (-1, True, Owner.UNSURE), (1, False, Owner.UNSURE)],
+    [(-1, False, Ownership.STRANGER), (-1, True, Ownership.UNSURE), (1, False, Ownership.UNSURE)],
 )
 def test_another_runs_name_at_a_reported_port_is_never_ended(story, token_offset, shared, owner):
     """It is waited for where the two runs may be nested."""
@@ -149,11 +149,11 @@ def test_another_runs_name_at_a_reported_port_is_never_ended(story, token_offset
 @pytest.mark.parametrize(
     ("peer", "own_address", "owner"),
     [
-        ("10.0.0.5", "10.0.0.1", Owner.RUN),
-        ("10.0.0.6", "10.0.0.1", Owner.UNSURE),
-        ("", "10.0.0.1", Owner.UNSURE),
-        ("127.0.0.1", "10.0.0.1", Owner.UNSURE),
-        ("127.0.0.1", "10.0.0.5", Owner.RUN),
+        ("10.0.0.5", "10.0.0.1", Ownership.RUN),
+        ("10.0.0.6", "10.0.0.1", Ownership.UNSURE),
+        ("", "10.0.0.1", Ownership.UNSURE),
+        ("127.0.0.1", "10.0.0.1", Ownership.UNSURE),
+        ("127.0.0.1", "10.0.0.5", Ownership.RUN),
     ],
 )
 def test_a_keys_port_counts_only_on_the_host_that_its_request_came_from(story, peer, own_address, owner):
@@ -169,7 +169,7 @@ def test_a_keys_port_counts_only_on_the_host_that_its_request_came_from(story, p
 def test_a_wall_clock_that_has_gone_back_makes_no_stranger_of_the_runs_query(story):
     run, query = ended(story, "lake/a", **saw()), QUERY._replace(age_at_least=9, age_at_most=9)
     asked = inquiry(story, run, query, kind="trino")
-    assert replace(asked, wall=asked.wall - timedelta(hours=1)).owner(query) is Owner.UNSURE
+    assert replace(asked, wall=asked.wall - timedelta(hours=1)).owner(query) is Ownership.UNSURE
 
 
 def test_an_orphaned_socket_is_not_remembered_against_the_next_run(story):

@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from lockd.rules.leases.holder import Complete, Fail, Heartbeat
-from lockd.rules.leases.sessions import Inquiry, Owner, Session, Setup, Survey
+from lockd.rules.leases.session_owners import Inquiry, Ownership, Setup
+from lockd.rules.state.database_sessions import Session, Survey
 from tests.rules.work import PG, block, left, link, release, says
 
 # Nothing about its port says that it is one.
@@ -121,9 +122,9 @@ def ended_after_ten_seconds(story, ending, connections):
 @pytest.mark.parametrize(
     ("ending", "shared", "by_port", "by_name"),
     [
-        (Fail, False, Owner.RUN, Owner.RUN),
-        (Fail, True, Owner.UNSURE, Owner.RUN),
-        (Complete, False, Owner.UNSURE, Owner.UNSURE),
+        (Fail, False, Ownership.RUN, Ownership.RUN),
+        (Fail, True, Ownership.UNSURE, Ownership.RUN),
+        (Complete, False, Ownership.UNSURE, Ownership.UNSURE),
     ],
 )
 def test_what_is_ended_and_what_is_only_waited_for(story, ending, shared, by_port, by_name):
@@ -131,20 +132,22 @@ def test_what_is_ended_and_what_is_only_waited_for(story, ending, shared, by_por
     for session, whose in ((BUSY, by_port), (named(run), by_name)):
         assert inquiry(story, run, session).owner(session) == whose
         idle = session._replace(is_busy=False)
-        assert inquiry(story, run, idle).owner(idle) == (whose if whose is Owner.RUN else Owner.STRANGER)
+        assert inquiry(story, run, idle).owner(idle) == (
+            whose if whose is Ownership.RUN else Ownership.STRANGER
+        )
 
 
 @pytest.mark.parametrize(
     ("differences", "host", "whose"),
     [
-        ({}, "10.0.0.5", Owner.UNSURE),
-        ({"is_busy": False}, "10.0.0.5", Owner.STRANGER),
-        ({"client_addresses": frozenset({"10.0.0.6"})}, "10.0.0.5", Owner.UNSURE),
-        ({}, "127.0.1.1", Owner.UNSURE),
-        ({"app_names": frozenset({"lockd-1"})}, "10.0.0.5", Owner.STRANGER),
-        ({"age_at_least": 1, "age_at_most": 1}, "10.0.0.5", Owner.STRANGER),
-        ({"age_at_least": 99, "age_at_most": 99}, "10.0.0.5", Owner.UNSURE),
-        ({"age_at_least": 99, "age_at_most": 99, "work_age": 99}, "10.0.0.5", Owner.STRANGER),
+        ({}, "10.0.0.5", Ownership.UNSURE),
+        ({"is_busy": False}, "10.0.0.5", Ownership.STRANGER),
+        ({"client_addresses": frozenset({"10.0.0.6"})}, "10.0.0.5", Ownership.UNSURE),
+        ({}, "127.0.1.1", Ownership.UNSURE),
+        ({"app_names": frozenset({"lockd-1"})}, "10.0.0.5", Ownership.STRANGER),
+        ({"age_at_least": 1, "age_at_most": 1}, "10.0.0.5", Ownership.STRANGER),
+        ({"age_at_least": 99, "age_at_most": 99}, "10.0.0.5", Ownership.UNSURE),
+        ({"age_at_least": 99, "age_at_most": 99, "work_age": 99}, "10.0.0.5", Ownership.STRANGER),
     ],
 )
 def test_a_summary_stands_for_any_busy_session_from_the_runs_host_or_from_nat(

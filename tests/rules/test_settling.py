@@ -6,9 +6,10 @@ from lockd.rules.errors import Invalid, NotHeld
 from lockd.rules.jobs.job_settings import SetJob
 from lockd.rules.leases.acquire import Acquire
 from lockd.rules.leases.holder import Complete, Fail, Heartbeat
-from lockd.rules.leases.sessions import Inquiry, Owner, Session, Survey
+from lockd.rules.leases.session_owners import Inquiry, Ownership
 from lockd.rules.leases.warehouse_reports import ReportSessions
 from lockd.rules.loads.steps import EndStep
+from lockd.rules.state.database_sessions import Session, Survey
 from tests.rules.work import link, release
 
 
@@ -146,18 +147,18 @@ THE_RUNS = Session("1", "", "etl", frozenset(), frozenset({"10.0.0.5"}), 40000, 
 @pytest.mark.parametrize(
     ("differences", "wall_step", "whose"),
     [
-        ({}, 0, Owner.RUN),
-        ({"client_port": 40001}, 0, Owner.STRANGER),
-        ({"client_addresses": frozenset({"10.0.0.6"})}, 0, Owner.STRANGER),
-        ({"client_addresses": frozenset()}, 0, Owner.UNSURE),
-        ({"age_at_least": 5, "age_at_most": 5}, 0, Owner.STRANGER),
-        ({"age_at_least": 5}, 0, Owner.UNSURE),
-        ({"age_at_least": 5, "is_busy": False}, 0, Owner.STRANGER),
-        ({"age_at_least": 99, "age_at_most": 99}, 0, Owner.UNSURE),
-        ({"port": 6432}, 0, Owner.UNSURE),
-        ({}, 3600, Owner.UNSURE),
-        ({}, -3600, Owner.UNSURE),
-        ({"age_at_least": 5, "age_at_most": 5}, -15, Owner.STRANGER),
+        ({}, 0, Ownership.RUN),
+        ({"client_port": 40001}, 0, Ownership.STRANGER),
+        ({"client_addresses": frozenset({"10.0.0.6"})}, 0, Ownership.STRANGER),
+        ({"client_addresses": frozenset()}, 0, Ownership.UNSURE),
+        ({"age_at_least": 5, "age_at_most": 5}, 0, Ownership.STRANGER),
+        ({"age_at_least": 5}, 0, Ownership.UNSURE),
+        ({"age_at_least": 5, "is_busy": False}, 0, Ownership.STRANGER),
+        ({"age_at_least": 99, "age_at_most": 99}, 0, Ownership.UNSURE),
+        ({"port": 6432}, 0, Ownership.UNSURE),
+        ({}, 3600, Ownership.UNSURE),
+        ({}, -3600, Ownership.UNSURE),
+        ({"age_at_least": 5, "age_at_most": 5}, -15, Ownership.STRANGER),
     ],
 )
 def test_whose_session_it_is(story, differences, wall_step, whose):
@@ -181,26 +182,26 @@ def test_another_hosts_loopback_is_not_the_runs(story):
     story.wait(30)
     story.as_holder(Fail, run, connections=link(client="127.0.0.1:40000", server="127.0.0.1:5432"))
     assert owners(story, run, [THE_RUNS._replace(client_addresses=frozenset({"127.0.0.1"}))]) == [
-        Owner.UNSURE
+        Ownership.UNSURE
     ]
 
 
 @pytest.mark.parametrize(
     ("connections", "work_ages", "whose"),
     [
-        (link(), [5], Owner.RUN),
-        (link(), [1], Owner.UNSURE),
-        (link(), [5, 5], Owner.UNSURE),
-        (link("closed"), [5], Owner.UNSURE),
-        (link() + link(client=""), [5], Owner.RUN),
-        (link() + link(client=""), [5, 5], Owner.UNSURE),
-        (link("closed") + link(client=""), [5], Owner.UNSURE),
-        (link("closed") + link("unknown", client=""), [5], Owner.UNSURE),
-        (link(client=""), [5], Owner.UNSURE),
-        (link(client=":49999"), [5], Owner.UNSURE),
-        (link(client=":50000"), [5], Owner.RUN),
-        (link(client=":50000", server="10.9.9.9:6432"), [5], Owner.UNSURE),
-        (link(client="", server="/run/postgresql/.s.PGSQL.5432"), [5], Owner.RUN),
+        (link(), [5], Ownership.RUN),
+        (link(), [1], Ownership.UNSURE),
+        (link(), [5, 5], Ownership.UNSURE),
+        (link("closed"), [5], Ownership.UNSURE),
+        (link() + link(client=""), [5], Ownership.RUN),
+        (link() + link(client=""), [5, 5], Ownership.UNSURE),
+        (link("closed") + link(client=""), [5], Ownership.UNSURE),
+        (link("closed") + link("unknown", client=""), [5], Ownership.UNSURE),
+        (link(client=""), [5], Ownership.UNSURE),
+        (link(client=":49999"), [5], Ownership.UNSURE),
+        (link(client=":50000"), [5], Ownership.RUN),
+        (link(client=":50000", server="10.9.9.9:6432"), [5], Ownership.UNSURE),
+        (link(client="", server="/run/postgresql/.s.PGSQL.5432"), [5], Ownership.RUN),
     ],
 )
 def test_a_pooler_may_have_lent_the_runs_name_to_another_client(story, connections, work_ages, whose):
@@ -214,17 +215,17 @@ def test_an_orphan_is_no_proof_though_its_wrapper_falls_silent_while_it_waits(st
     story.wait(4)
     assert story[run].supervisors[0].oversight == "silent"
     pooled = THE_RUNS._replace(app_names=frozenset({run.app_name}), client_port=50000, work_age=9)
-    assert owners(story, run, [pooled]) == [Owner.UNSURE]
+    assert owners(story, run, [pooled]) == [Ownership.UNSURE]
 
 
 @pytest.mark.parametrize(
     ("differences", "whose"),
     [
-        ({}, Owner.UNSURE),
-        ({"client_addresses": frozenset({"10.0.0.6"})}, Owner.UNSURE),
-        ({"app_names": frozenset({"lockd-1"})}, Owner.STRANGER),
-        ({"age_at_least": 1, "age_at_most": 1}, Owner.STRANGER),
-        ({"age_at_least": 99, "age_at_most": 99}, Owner.STRANGER),
+        ({}, Ownership.UNSURE),
+        ({"client_addresses": frozenset({"10.0.0.6"})}, Ownership.UNSURE),
+        ({"app_names": frozenset({"lockd-1"})}, Ownership.STRANGER),
+        ({"age_at_least": 1, "age_at_most": 1}, Ownership.STRANGER),
+        ({"age_at_least": 99, "age_at_most": 99}, Ownership.STRANGER),
     ],
 )
 def test_a_job_may_have_connected_again_while_it_was_cut_off(story, differences, whose):

@@ -72,7 +72,8 @@ def test_names_are_legal_distinct_and_stable_in_every_dialect(wanted):
         assert "$" not in name or order["dialect"] not in NO_DOLLAR
         owner = (order["scope"], order["session"].casefold() if order["session"] else number)
         assert owners.setdefault(name.lower(), owner) == owner
-        tags += [name.lower()] * (order["target"] is None)
+        if order["target"] is None:
+            tags.append(name.lower())
     assert all(len(tag) == 7 for tag in tags)
     assert not any(name.partition("_")[2].startswith(tuple(tags)) for name in owners)
 

@@ -38,4 +38,4 @@ def test_the_plain_sql_fence_fails_unless_it_guards(shell, loads, has_row):
     for token, is_current in ((5, True), (6, True), (5, False)):
         fence = recipe("docs/coordinate.md", "$LOCKD_TOKEN").replace("$LOCKD_TOKEN", str(token))
         shell()(*loads.cli(f"BEGIN; {fence} {NEW}; COMMIT"), exits=0 if has_row and is_current else 1)
-    assert loads.writers() == ["new", "new"] * has_row
+    assert loads.writers() == (["new", "new"] if has_row else [])

@@ -192,7 +192,8 @@ def test_a_login_that_would_see_nothing_clears_nothing(start_server, loads, post
     else:
         mariadb.execute(f"GRANT CONNECTION ADMIN ON *.* TO blind_{loads.database} IDENTIFIED BY '{PASSWORD}'")
     url = f"{loads.kind}://blind_{loads.database}:{PASSWORD}@127.0.0.1:{loads.port}/"
-    server = start_server(None, "--warehouse", f"dw/={url}{'postgres' * (loads.kind == 'postgresql')}")
+    database = "postgres" if loads.kind == "postgresql" else ""
+    server = start_server(None, "--warehouse", f"dw/={url}{database}")
     lacking = "pg_read_all_stats" if loads.kind == "postgresql" else "PROCESS"
     until(lambda: lacking in server.log())
     client = server.client()

@@ -169,7 +169,7 @@ def test_an_unknown_name_or_prefix_says_so(server, client, name):
 @pytest.mark.parametrize("has_tls", [False, True])
 def test_the_welcome_command_works_as_shown(start_server, certificate, tmp_path, has_tls):
     secret = keys.add(tmp_path / "keys", "hr", "runner", ["hr/"])
-    tls = ("--tls-cert", certificate.cert, "--tls-key", certificate.key) * has_tls
+    tls = ("--tls-cert", certificate.cert, "--tls-key", certificate.key) if has_tls else ()
     server = start_server(None, "--keys", tmp_path / "keys", *tls)
     page = fetch(
         server.url, "GET", None, {"Cookie": f"lockd_key={secret}"}, certificate.cert if has_tls else None

@@ -153,7 +153,7 @@ def test_the_newest_pause_is_shown_among_many_and_a_mistyped_one_is_doubted(serv
         client.pause(f"{name}/{number}", reason="old")
     sent = post(server, "/pause", request_id=name, name=f"{name}/mine", reason="upgrade")
     assert sent.headers["Location"].startswith("/paused?")
-    assert "never seen this name" in get(server, "/paused", name=f"{name}/mine").text
+    assert f"never seen the name {name}/mine" in get(server, "/paused", name=f"{name}/mine").text
     assert section(get(server, "/", prefix=name), "paused").startswith(f"Paused 17 {name}/mine")
     for pause in client.status(prefix=name).pauses:
         client.resume(pause.name)

@@ -9,7 +9,7 @@ from sqlalchemy.dialects import mssql, oracle
 from sqlalchemy.schema import CreateTable
 
 from lockd.warehouse import mirrored_table
-from lockd.warehouse.status_table import parse_url
+from lockd.warehouse.connecting import parse_url
 from lockd_client import FENCE_DDL, LeaseLost
 from tests.harness.http import fetch
 from tests.harness.waiting import until

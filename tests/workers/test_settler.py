@@ -15,7 +15,7 @@ from lockd.settling import asker as askers
 from lockd.settling import kinds
 from lockd.settling.asker import Asker
 from lockd.settling.masking import MaskedPlace
-from lockd.settling.place import Pace, Place, Trouble, queries, query
+from lockd.settling.place import Place, QuestionPace, Trouble, queries, query
 from lockd.settling.sql import prepared_transaction
 from lockd.settling.worker import Settler
 from lockd.store.database import Database, parse_url
@@ -28,7 +28,7 @@ from tests.rules.work import block
 class MadeUp(Place):
     label = "nowhere"
 
-    def __init__(self, kind="trino", pace=Pace(0.01, 0.05)):  # noqa: B008 (immutable)
+    def __init__(self, kind="trino", pace=QuestionPace(0.01, 0.05)):  # noqa: B008 (immutable)
         self.kind, self.pace = kind, pace
         self.running, self.listings, self.checks = [], [], 0
         self.fault = lambda runs: None
@@ -49,7 +49,7 @@ class MadeUp(Place):
 
 class Stage(Story):
     def cover(self, prefix, *places, logins=()):
-        coverage = kinds.Coverage(prefix, make_url("trino://localhost"), frozenset(logins))
+        coverage = kinds.WarehouseOption(prefix, make_url("trino://localhost"), frozenset(logins))
         self._settler = Settler(self.send, self._database, prefix, [Asker(coverage, each) for each in places])
 
     def restart_with(self, prefix, place):
@@ -111,7 +111,7 @@ def test_only_a_sql_database_is_checked_while_no_run_settles(stage):
 
 
 def test_one_listing_serves_all_runs_and_only_one_after_the_lag_clears_them(stage):
-    stage.cover("lake/", place := MadeUp(pace=Pace(0.01, 0.05, lag_seconds=1)))
+    stage.cover("lake/", place := MadeUp(pace=QuestionPace(0.01, 0.05, lag_seconds=1)))
     runs = [stage.cut_short(name) for name in ("lake/a", "lake/b")]
     stopped_at = time.monotonic()
     stage.turn_until(lambda: all(stage[run].has_ended for run in runs))
@@ -121,7 +121,7 @@ def test_one_listing_serves_all_runs_and_only_one_after_the_lag_clears_them(stag
 
 @pytest.mark.parametrize("has_trouble", [False, True])
 def test_it_backs_off(stage, has_trouble):
-    stage.cover("lake/", place := MadeUp(pace=Pace(0.1, 0.4)))
+    stage.cover("lake/", place := MadeUp(pace=QuestionPace(0.1, 0.4)))
     run = stage.cut_short("lake/a")
     place.running = [query("1", "etl", 0, [])]
     if has_trouble:
@@ -231,7 +231,7 @@ def test_a_place_that_always_answers_a_little_late_clears_in_the_end(stage, monk
 
 def test_a_database_that_has_answered_once_is_left_to_sleep_until_a_run_settles(stage, monkeypatch):
     monkeypatch.setattr(askers, "_CHECK_SECONDS", 0)
-    stage.cover("dw/", database := MadeUp("postgresql", Pace(0, 0)))
+    stage.cover("dw/", database := MadeUp("postgresql", QuestionPace(0, 0)))
     checks = []
 
     def check():

@@ -68,6 +68,7 @@ class Purge(WholeServiceRequest, Command[Done | None]):
         if remains is None or remains.of is not self.run_ids:
             return None
         tx.purged = remains
-        tx.counters.purges += remains.are_recent
+        if remains.are_recent:
+            tx.counters.purges += 1
         tx.ledger.work += bounds.SHARE_OF_WORK
         return Done(message) if remains.is_last else None

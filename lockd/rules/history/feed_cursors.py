@@ -45,13 +45,15 @@ class TendFeed(Command[Feed]):
             fresh = Feed(self.key, tx.counters.last_event, None, 0)
             last = min(replaced, key=lambda old: old.cursor, default=fresh)
             feed = Feed(self.key, 0 if self.from_start else last.cursor, None, 0, last.memory)
-            for old in () if self.keeps_replaced else replaced:
-                tx.delete(old)
+            if not self.keeps_replaced:
+                for old in replaced:
+                    tx.delete(old)
         if feed.owner in (None, self.replica) or feed.beat == self.silent_at_beat:
             cursor = min(max(feed.cursor, self.cursor), tx.counters.last_event)
             memory = self.memory if self.cursor > feed.cursor else feed.memory
             owner = None if self.leaving else self.replica
-            feed = Feed(self.key, cursor, owner, feed.beat + (not self.is_alone), memory, self.trouble)
+            beat = feed.beat if self.is_alone else feed.beat + 1
+            feed = Feed(self.key, cursor, owner, beat, memory, self.trouble)
             if feed != tx.get(Feed, self.key):
                 tx.save(feed)
         return feed
@@ -66,7 +68,7 @@ class ForgetFeed(WholeServiceRequest, AdminCommand[Done]):
     def apply(self, tx: Transaction) -> Done:
         feed = tx.get(Feed, self.name_key)
         if feed is None and not tx.earlier(self.ticket):
-            raise Invalid(f"there is no feed {self.name}")
+            raise Invalid(f"there is no feed {self.name}. `lockctl feeds` lists those that there are")
         if tx.is_first_try(self.ticket) and feed:
             tx.delete(feed)
             tx.note("feed_forgotten", f"Feed {feed.key} forgotten by {self.admin}")

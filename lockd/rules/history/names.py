@@ -26,10 +26,8 @@ class EveryName(Question[Iterator[str]]):
 
     def answer(self, ledger: Ledger, now: datetime) -> Iterator[str]:
         # Only the copying is done in the write loop.
-        keys, scopes = (
-            [*ledger.held_keys, *ledger.awaited_keys, *ledger.settings.jobs],
-            [*ledger.settings.pauses],
-        )
+        keys = [*ledger.held_keys, *ledger.awaited_keys, *ledger.settings.jobs]
+        scopes = list(ledger.settings.pauses)
         paused = (scope.key for scope in scopes if not scope.is_prefix)
         return chain((key for key in keys if ONCE_SEPARATOR not in key), paused)
 

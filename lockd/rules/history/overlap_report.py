@@ -48,14 +48,14 @@ class ListOverlaps(OneNameOrAll):
         troubled_keys = set(map(fold, troubled))
         shown = [each for each in overlaps if self.access.sees(fold(each.name))]
         shown.sort(key=lambda each: (-each.seconds, -each.count, each.name, each.jobs))
-        rooms = [Room(bounds.PAGE_BYTES // 3) for _ in range(3)]
+        for_overlaps, for_repeats, for_safe = (Room(bounds.PAGE_BYTES // 3) for _ in range(3))
         return OverlapReport(
-            list(rooms[0].fitting(shown)),
-            list(rooms[1].fitting(done_twice)),
+            list(for_overlaps.fitting(shown)),
+            list(for_repeats.fitting(done_twice)),
             [
                 job
                 for job in observed
-                if fold(job) not in troubled_keys and rooms[2].take(len(job.encode()) + 3)
+                if fold(job) not in troubled_keys and for_safe.take(len(job.encode()) + 3)
             ],
-            any(room.is_full for room in rooms),
+            for_overlaps.is_full or for_repeats.is_full or for_safe.is_full,
         )

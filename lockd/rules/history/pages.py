@@ -8,7 +8,7 @@ from lockd.rules import bounds
 from lockd.rules.errors import Invalid
 from lockd.rules.state.model import Run
 
-Record = TypeVar("Record", bound=Run | tuple[object, ...])
+Item = TypeVar("Item", bound=Run | tuple[object, ...])
 
 _LONGEST_TOKEN = 2000
 # However small a record is, it takes time to read and to encode.
@@ -25,12 +25,14 @@ class Room:
         self.is_full = False
 
     def take(self, size: int) -> bool:
-        self.is_full |= size > self.left and self.left < self._whole
+        is_first = self.left == self._whole
+        if size > self.left and not is_first:
+            self.is_full = True
         if not self.is_full:
             self.left -= size
         return not self.is_full
 
-    def fitting(self, records: Iterable[Record]) -> Iterator[Record]:
+    def fitting(self, records: Iterable[Item]) -> Iterator[Item]:
         for record in records:
             if not self.take(size_of(record)):
                 return
@@ -92,4 +94,4 @@ def _moment(text: str) -> datetime:
 
 
 def foreign_token() -> Invalid:
-    return Invalid("the page token is not one that lockd gave")
+    return Invalid("the page token is not one that lockd gave. Start again from the first page")

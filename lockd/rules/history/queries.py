@@ -59,7 +59,7 @@ class Check(OneName, Question[Availability]):
         return Availability(not blockers, message, blockers)
 
     def doubted(self, found: Availability) -> Availability:
-        return found._replace(warning=_unknown(self.name))
+        return found._replace(warning=wording.unknown_job(self.name))
 
 
 class SuccessReply(NamedTuple):
@@ -80,7 +80,7 @@ class Succeeded(OneName):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.period = periods.Asked.checked(self.once, self.once_per, self.timezone)
+        self.period = periods.RequestedPeriod.checked(self.once, self.once_per, self.timezone)
         if self.since and (self.once or self.period.length):
             raise Invalid("give only one of a once key, a period and a time")
         if not (self.since or self.period.length):
@@ -118,15 +118,11 @@ class Succeeded(OneName):
         return SuccessReply(is_recent, message, succeeded_at=last)
 
     def doubted(self, found: SuccessReply) -> SuccessReply:
-        return found._replace(warning=_unknown(self.name))
+        return found._replace(warning=wording.unknown_job(self.name))
 
 
 def _utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _unknown(name: str) -> str:
-    return f"lockd has never seen a job named {name}. Check its spelling"
 
 
 class Found(NamedTuple):

@@ -37,6 +37,14 @@ class Snapshot:
     rivals: list[Blocker] = field(default_factory=list)
     next_page_token: str | None = None
 
+    def add(self, found: Run | Pause | Job) -> None:
+        if isinstance(found, Run):
+            self.runs.append(found)
+        elif isinstance(found, Pause):
+            self.pauses.append(found)
+        else:
+            self.missed.append(found)
+
 
 @dataclass(kw_only=True)
 class Status(OneNameOrAll, Question[Snapshot | None]):
@@ -61,8 +69,7 @@ class Status(OneNameOrAll, Question[Snapshot | None]):
                 if self._room.take(_blocker_size(found)):
                     page.rivals.append(found)
             elif found and self._room.take(size_of(found)):
-                lists: dict[type, list[object]] = {Run: page.runs, Pause: page.pauses, Job: page.missed}  # type: ignore[dict-item]
-                lists[type(found)].append(found)
+                page.add(found)
             if self._room.is_full:
                 page.next_page_token = str(self._bookmark)
                 break

@@ -45,7 +45,7 @@ class Applied(NamedTuple):
     message: str
 
 
-class Plan(NamedTuple):
+class ChangeSet(NamedTuple):
     changes: list[Change]
     # The settings that it was made from: every prefix's, and those of each job that it concerns.
     defaults: dict[str, Defaults]
@@ -79,11 +79,13 @@ class ApplyJobs(Request):
 
     def admit(self, access: Access) -> None:
         super().admit(access)
-        for entry in self._entries() if access.prefixes else ():
+        if not access.prefixes:
+            return
+        for entry in self._entries():
             with job_file.naming(entry):
                 access.require_name(entry.name_key)
 
-    def plan(self, stored: Settings, receivers: Collection[str]) -> Plan:
+    def compare(self, stored: Settings, receivers: Collection[str]) -> ChangeSet:
         for entry in self._entries():
             if entry.notify:
                 with job_file.naming(entry):
@@ -95,7 +97,7 @@ class ApplyJobs(Request):
         jobs = self._changes(self.file.jobs, stored.jobs)
         if (count := len(prefixes) + len(jobs)) > bounds.CHANGES_PER_APPLY:
             raise Invalid(
-                f"the file would add, change or delete {count:,} tables, and the limit is "
+                f"the file would add, change or delete {count:,} jobs and prefixes, and the limit is "
                 f"{bounds.CHANGES_PER_APPLY:,} at a time. Apply it in parts, such as one for each prefix"
             )
         after = Settings(defaults=_after(stored.defaults, prefixes))
@@ -107,7 +109,7 @@ class ApplyJobs(Request):
                 with job_file.naming(job):
                     setting_values.require_within(after.with_defaults(job))
         keys = [*self.file.jobs, *(change.entry.name_key for change in jobs)]
-        return Plan([*prefixes, *jobs], stored.defaults, {key: _stored(stored, key) for key in keys})
+        return ChangeSet([*prefixes, *jobs], stored.defaults, {key: _stored(stored, key) for key in keys})
 
     def _entries(self) -> list[Job | Defaults]:
         return [*self.file.prefixes.values(), *self.file.jobs.values()]
@@ -135,7 +137,7 @@ class Switch(Command[bool]):
     """Carry out a plan. Reply False, and change nothing, if it is out of date."""
 
     request: ApplyJobs
-    plan: Plan
+    change_set: ChangeSet
     records: dict[str, TrackRecord] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -145,12 +147,12 @@ class Switch(Command[bool]):
         needs.recall(self.ticket)
 
     def apply(self, tx: Transaction) -> bool:
-        settings, changes = tx.ledger.settings, self.plan.changes
+        settings, changes = tx.ledger.settings, self.change_set.changes
         if tx.earlier(self.ticket):
             return True
-        tx.ledger.work += len(self.plan.jobs) // 10
-        if settings.defaults != self.plan.defaults or any(
-            _stored(settings, key) != seen for key, seen in self.plan.jobs.items()
+        tx.ledger.work += len(self.change_set.jobs) // 10
+        if settings.defaults != self.change_set.defaults or any(
+            _stored(settings, key) != seen for key, seen in self.change_set.jobs.items()
         ):
             return False
         tx.remember(self.ticket)
@@ -191,7 +193,8 @@ class Rescheduled(Question[None]):
 
 
 def _stored(settings: Settings, name_key: str) -> object:
-    return (job := settings.jobs.get(name_key)) and _settings_of(job)
+    job = settings.jobs.get(name_key)
+    return _settings_of(job) if job else None
 
 
 def _after(stored: Mapping[str, Entry], changes: Iterable[Change]) -> list[Entry]:

@@ -113,7 +113,7 @@ def _unwrapped(term: str, values: range, names: dict[str, int]) -> str:
     if not (parts := _RANGE.fullmatch(term)):
         return term
     first, last = (names.get(end, int(end) if end.isdecimal() else -1) for end in parts.group(1, 2))
-    if "SUN" in names and first == 7 > last:
+    if "SUN" in names and first == 7 and last < 7:
         return f"0-{term.partition('-')[2]}"
     if first <= last or first not in values or last not in values:
         return term

@@ -125,6 +125,8 @@ def _text(what: str, typed: str, most: int) -> str:
 def require_literal(name: str, is_prefix: bool = False) -> None:
     """Settings for `dw/*` would apply to no job, and nobody would be told."""
     if name.endswith("*" if is_prefix else ("/", "/*")):
+        prefix = name.rstrip("*")
         raise Invalid(
-            f'names are literal. For all that start so, use [prefixes."{name.rstrip("*")}"] in a file of jobs'
+            f"names are literal. To give settings to every name that starts with {prefix}, "
+            f'use [prefixes."{prefix}"] in a file of jobs'
         )

@@ -114,7 +114,8 @@ class _Streaks:
         kind = self._event.kind
         was = self._get(self._job, kind) or Streak(0, self._now, 0, self._token, 0)
         streak = was._replace(times=was.times + 1, last_token=max(was.last_token, self._token))
-        is_due = streak.times.bit_count() == 1 or self._is_long_ago(was.told_at)
+        is_power_of_two = streak.times.bit_count() == 1
+        is_due = is_power_of_two or self._is_long_ago(was.told_at)
         self._put(self._job, kind, streak._replace(told_at=self._now) if is_due else streak)
         return Notice(is_due, streak)
 
@@ -162,7 +163,8 @@ class _Streaks:
         if (was := self._relapses(kind)) is None or self._is_long_ago(was.last_at):
             self._put(self._job, f"{kind} again", None)
             return notice
-        relapses = was._replace(times=was.times + (in_a_row == 1), last_at=self._now, successes_in_a_row=0)
+        outages = was.times + 1 if in_a_row == 1 else was.times
+        relapses = was._replace(times=outages, last_at=self._now, successes_in_a_row=0)
         if relapses.is_flapping and in_a_row < _FAILURES_UNTIL_DOWN:
             notice = Notice()
             if self._is_long_ago(relapses.told_at):

@@ -87,7 +87,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         self.name, self.name_key = identifiers.identifier("name", self.name)
         self.guid, self.guid_key = identifiers.identifier("GUID", self.guid)
         self.request_id = identifiers.request_id(self.request_id)
-        self._period = periods.Asked.checked(self.once, self.once_per, self.timezone)
+        self._period = periods.RequestedPeriod.checked(self.once, self.once_per, self.timezone)
         if self._period.length:
             self.once = None
         # When it was first looked at, and its job's settings then.
@@ -238,14 +238,15 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         run = self._draft(tx, wanted)
         if not tx.ledger.has_room_for(run):
             raise QueueFull(
-                f"the runs of {run.owner} with many names or long parameters are at their limit of memory"
+                f"the runs of {run.owner} with many names or long parameters are at their limit of memory. "
+                "Try again when some of them have ended"
             )
         is_blocked = not run.observed and bool(queue.blockers(tx.ledger, run))
         if is_blocked and run.enclosing_ids:
-            verdict = nesting.judge(tx.ledger, run)
-            if verdict.circle:
-                return _refused_inside(tx, self._adopted(tx, run), verdict.circle, self.access)
-            run = verdict.passing.get(run.id, run)
+            resolution = nesting.judge(tx.ledger, run)
+            if resolution.circle:
+                return _refused_inside(tx, self._adopted(tx, run), resolution.circle, self.access)
+            run = resolution.passing.get(run.id, run)
             is_blocked = bool(queue.blockers(tx.ledger, run))
         if not is_blocked:
             return _grant(transitions.start(tx, self._adopted(tx, run)))
@@ -280,13 +281,13 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         self.access.require_own(run)
         run = transitions.unless_pointless(tx, run)
         # While it waited, the work may have been done under a former key.
-        if run.is_queued and (success := self._success_as_asked(tx, run.claims[-1].key)):
+        if run.is_queued and (success := self._success_as_asked(tx, run.once_claim_key)):
             run = transitions.skip(tx, run, success.run_id)
         if run.state is State.WAITING:
             wait_seconds = self._wait_seconds(tx, run)
             run = transitions.keep_waiting(tx, run, wait_seconds, self.poll_seconds)
             if run.state is State.WAITING:
-                return (_waiting if wait_seconds else _refused)(tx, run, self.access)
+                return _waiting(tx, run, self.access) if wait_seconds else _refused(tx, run, self.access)
         if not run.has_outcome:
             return _granted(tx, run)
         if run.status is Letter.ABORTED:
@@ -418,7 +419,7 @@ class Cancel(Command[Cancelled]):
 
 
 @dataclass(kw_only=True)
-class HangUp(Command[None]):
+class WaiterHungUp(Command[None]):
     """A waiter's connection has closed while its request was held."""
 
     # As that request left it.
@@ -439,8 +440,7 @@ def _may_retry(run: Run) -> bool:
 
 
 def _granted(tx: Transaction, run: Run) -> Acquired:
-    proceed = transitions.start if run.state is State.OFFERED else transitions.renew
-    return _grant(proceed(tx, run))
+    return _grant(transitions.start(tx, run) if run.state is State.OFFERED else transitions.renew(tx, run))
 
 
 def _grant(run: Run) -> Acquired:

@@ -14,6 +14,8 @@ from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import notes, wording
 
+_HURRY = "To free the name without waiting, add --now."
+
 
 class Released(NamedTuple):
     run: Run
@@ -21,7 +23,7 @@ class Released(NamedTuple):
 
 
 def can_be_told_to_stop(run: Run) -> bool:
-    return run.is_running and run.is_minded and not (run.stale or run.observed)
+    return run.is_running and run.is_supervised_or_attended and not (run.stale or run.observed)
 
 
 @dataclass(kw_only=True)
@@ -56,15 +58,16 @@ class ForceRelease(AdminCommand[Released]):
         if run.has_ended:
             return Released(run, wording.ended(run))
         if run.is_settling:
-            return Released(
-                run, f"{wording.label(run)} is settling, and waits for {run.settling}. --now does not wait."
-            )
+            return Released(run, f"{wording.label(run)} is settling, and waits for {run.settling}. {_HURRY}")
         message = (
             f"{wording.label(run)} is still heartbeating, and has been told to stop. "
-            "The name passes on when its work has ended. --now does not wait."
+            f"The name passes on when its work has ended. {_HURRY}"
         )
         if run.on_expiry is Expiry.HOLD:
-            message += " If it is a launcher under `hold`, or falls silent, it goes stale instead."
+            message += (
+                " Since its --on-expiry is hold, it goes stale instead if it falls silent, "
+                "or if it has launched remote work, as through ssh."
+            )
         return Released(run, message)
 
     def _news_of(self, run: Run) -> str | None:
@@ -84,12 +87,10 @@ class ForceRelease(AdminCommand[Released]):
             raise NotHeld(f"nothing changed: {wording.label(run)} {news}, so look at it again")
         tx.remember(self.ticket, run)
         detail = f"Force-released by {self.admin}: {self.reason}"
-        if earlier := run.stop_reason:
-            detail = (
-                earlier
-                if detail in earlier
-                else notes.note(f"{earlier}. {detail}", 3 * bounds.NOTE_CHARACTERS)
-            )
+        if run.stop_reason and detail in run.stop_reason:
+            detail = run.stop_reason
+        elif run.stop_reason:
+            detail = notes.note(f"{run.stop_reason}. {detail}", 3 * bounds.NOTE_CHARACTERS)
         if can_be_told_to_stop(run) and not self.now:
             return transitions.ask_to_stop(tx, run, detail)
         return transitions.release(tx, revised(run, stop_reason=detail), self.now)

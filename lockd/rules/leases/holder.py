@@ -77,7 +77,7 @@ class HolderCommand(Command[Reply]):
     def _why_not_found(self, tx: Transaction) -> str:
         if self.token is not None:
             return f"{self.name} has no run with GUID {self.guid} and token {self.token}"
-        for run in tx.ledger.supervised(self.name_key, self.guid_key):
+        if run := next(tx.ledger.supervised(self.name_key, self.guid_key), None):
             return f"{wording.label(run)} belongs to a `lockctl run` or a Python block, and needs its token"
         return f"{self.name} has no run with GUID {self.guid}"
 
@@ -160,7 +160,7 @@ class _Ending(HolderCommand[Ended]):
         run = self.own_run(tx) if self.token is not None else self._first_target(tx)
         since = self.if_silent_since
         if since and not run.has_outcome and run.heartbeat_at and run.heartbeat_at > since:
-            raise NotHeld(f"{wording.label(run)} has been heard from since then")
+            raise NotHeld(f"{wording.label(run)} has been heard from since the time in if_silent_since")
         return run
 
     def _first_target(self, tx: Transaction) -> Run:
@@ -259,7 +259,7 @@ class Complete(_Ending):
 
     def _complete(self, tx: Transaction, run: Run) -> Run:
         run = self._with_last_word(tx, run)
-        if self.late_seconds is not None and not (run.is_minded and run.too_many_errors):
+        if self.late_seconds is not None and not (run.is_supervised_or_attended and run.too_many_errors):
             # It finished before it heard of any request to stop.
             run = revised(run, stop_reason=None, ended_at=late.ended_at(tx, run, self.late_seconds))
         holder = Oversight.WATCHING if self._account.is_given else Oversight.BLIND

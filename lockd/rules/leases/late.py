@@ -12,7 +12,7 @@ _NOTICEABLE_SECONDS = 1.0
 
 def corrects(tx: Transaction, run: Run, late_seconds: float) -> bool:
     """Return whether the run lost its lease only after its work had ended."""
-    if run.is_minded and run.too_many_errors:
+    if run.is_supervised_or_attended and run.too_many_errors:
         return False
     if run.outcome is not Outcome.FORCE_RELEASED:
         return run.outcome is Outcome.EXPIRED
@@ -34,6 +34,6 @@ def repeats(tx: Transaction, run: Run) -> list[Run]:
     if not run.once or once.is_cleared(tx, run):
         return []
     assert run.token
-    key = run.claims[-1].key
+    key = run.once_claim_key
     candidates = (*tx.past.ended.values(), *tx.ledger.each(tx.ledger.claimants(key).writers))
-    return [other for other in candidates if (other.token or 0) > run.token and other.claims[-1].key == key]
+    return [other for other in candidates if (other.token or 0) > run.token and other.once_claim_key == key]

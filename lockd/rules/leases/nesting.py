@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from lockd.rules import bounds
 from lockd.rules.leases import queue
-from lockd.rules.state.claimants import Claimants, Place, choose_seeker
+from lockd.rules.state.claimants import Claimants, Standing, choose_seeker
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Blocker, Claim, Run
 from lockd.rules.state.sparse import revised
 
 
-class Verdict(NamedTuple):
+class Resolution(NamedTuple):
     # The nested waiters that must pass others, each as it will then be.
     passing: dict[int, Run]
     # What the request would wait for, what a request inside that waits for, and so on to a run around it.
@@ -36,20 +36,20 @@ def enclosing_ids(ledger: Ledger, tokens: Iterable[int], known: Iterable[int] = 
     return tuple(sorted(ids & ledger.runs.keys())[-bounds.ENCLOSING_RUNS :])
 
 
-def judge(ledger: Ledger, request: Run) -> Verdict:
+def judge(ledger: Ledger, request: Run) -> Resolution:
     """Return what it takes for a nested request, queued or not, to get its turn in the end."""
     passing: dict[int, Run] = {}
     if not _may_close_a_circle(ledger, request):
-        return Verdict(passing, [])
+        return Resolution(passing, [])
     waiters = _awaited_by(ledger, request)
     while True:
         jam = _Jam(ledger, waiters.values())
         if request.id not in jam.waiters:
-            return Verdict(passing, [])
+            return Resolution(passing, [])
         nested = [run for run in jam.waiters.values() if run.enclosing_ids]
         passers = [run for run in nested if not jam.holders_in_the_way(run)]
         if not passers:
-            return Verdict({}, jam.circle(jam.waiters[request.id]))
+            return Resolution({}, jam.circle(jam.waiters[request.id]))
         passer = next((run for run in passers if run.id == request.id), passers[0])
         waiters[passer.id] = passing[passer.id] = revised(passer, passes_from=jam.first_in_the_way(passer))
 
@@ -134,17 +134,17 @@ class _Jam:
     def _serve(self, holders: set[int]) -> None:
         self._claimants: Mapping[str, Claimants] = defaultdict(Claimants)
         for holder in self._ledger.each(sorted(holders)):
-            self._add(holder, Place.HOLDER)
+            self._add(holder, Standing.HOLDER)
         for run in list(self.waiters.values()):
             if any(self._in_the_way(run, queue.place_of(run))):
-                self._add(run, Place.WAITER)
+                self._add(run, Standing.WAITER)
             else:
                 del self.waiters[run.id]
 
-    def _add(self, run: Run, place: Place) -> None:
+    def _add(self, run: Run, standing: Standing) -> None:
         self._ledger.work += 1 + len(run.claims) // 5
         for claim in run.claims:
-            self._claimants[claim.key].add(run, claim, place)
+            self._claimants[claim.key].add(run, claim, standing)
         if run.once:
             choose_seeker(self._claimants, run)
 

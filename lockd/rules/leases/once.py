@@ -77,7 +77,7 @@ class _OnceCommand(AdminCommand[Amended]):
         """Its ending would undo a clear, and a mark would let others read what it is still writing."""
         search = self._spellings.search
         for run in tx.ledger.each(tx.ledger.claimants(self.name_key).writers):
-            key = run.claims[-1].key
+            key = run.once_claim_key
             is_former = search and run.name_key == self.name_key and search.matches([(key, False)])
             if run.has_lease and (key == self.claim.key or is_former):
                 raise NotHeld(
@@ -175,14 +175,14 @@ class ClearOnce(_OnceCommand):
 
 def clear_if_own(tx: Transaction, last: Run, spellings: Spellings) -> None:
     """A plan that is run again on purpose takes back its own success, and nobody else's."""
-    if not (last.once and last.outcome is Outcome.COMPLETE and last.claims[-1].key in spellings.keys(tx)):
+    if not (last.once and last.outcome is Outcome.COMPLETE and last.once_claim_key in spellings.keys(tx)):
         return
     successes = spellings.successes(tx)
     # A success that is still settling has yet to spend its key.
     if any(each.run_id == last.id for each in successes) or (last.is_settling and not successes):
         job = tx.ledger.settings.job(last.name, last.name_key)
         # A guarded run may be at work beside an observed success, and its own must still count.
-        is_shared = last.observed and bool(tx.ledger.claimants(last.claims[-1].key).writers)
+        is_shared = last.observed and bool(tx.ledger.claimants(last.once_claim_key).writers)
         if not is_shared:
             _bar_earlier_runs(tx, spellings)
         _clear(tx, job, last.once, spellings, f"cleared since {last.guid} is run again")
@@ -208,5 +208,5 @@ def _clear(tx: Transaction, job: Job, once: str, spellings: Spellings, why: str)
 
 def is_cleared(tx: Transaction, run: Run) -> bool:
     """Return whether its once key has been cleared since it started."""
-    clearing = tx.get(Clearing, run.claims[-1].key)
+    clearing = tx.get(Clearing, run.once_claim_key)
     return bool(clearing and run.token and run.token <= clearing.last_token)

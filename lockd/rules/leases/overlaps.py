@@ -39,7 +39,7 @@ def note_start(tx: Transaction, run: Run) -> Run:
 
 def with_repeat(tx: Transaction, run: Run) -> Run:
     """Mark a success whose period was done already, which guarding every run would have prevented."""
-    success = tx.get(Success, run.claims[-1].key) if run.once and run.may_overlap else None
+    success = tx.get(Success, run.once_claim_key) if run.once and run.may_overlap else None
     return revised(run, repeat_of=success.run_id) if success else run
 
 

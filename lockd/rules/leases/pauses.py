@@ -60,7 +60,7 @@ class SetPause(AdminCommand[Pauses]):
                 if self.only_if_new:
                     raise NotHeld(f"nothing changed: {wording.paused(earlier, tx.wall)}")
                 # Somebody else may still be relying on it, so only `resume` cuts a pause short.
-                until = until and earlier.until and max(until, earlier.until)
+                until = max(until, earlier.until) if until and earlier.until else None
             elif len(pauses) >= bounds.PAUSES:
                 raise Invalid(f"lockd is at its limit of {bounds.PAUSES:,} pauses. Pause a prefix instead")
             pause = Pause(self.name, self.name_key, self.prefix, self.reason, self.admin, tx.wall, until)
@@ -70,18 +70,13 @@ class SetPause(AdminCommand[Pauses]):
         if (current := pauses.get(scope)) is None:
             return Pauses(f"{self.name} was paused, and has since been resumed", [])
         lines = [wording.paused(current, tx.wall)]
-        if kin := [] if self.prefix else self._running_kin(tx.ledger):
+        if not self.prefix and (kin := self._running_kin(tx.ledger)):
             lines.append(f"This does not cover {', '.join(kin)}. A pause of the prefix {self.name} would")
         return Pauses("\n".join(lines), [current])
 
     def doubted(self, done: Pauses) -> Pauses:
         """Return the reply for a name that lockd has never seen. A typo would leave the jobs running."""
-        if self.prefix:
-            warning = f"lockd has never seen a name that starts with {self.name}. Check its spelling"
-        else:
-            warning = (
-                f"lockd has never seen the name {self.name}. Check its spelling, or pause it as a prefix"
-            )
+        warning = wording.paused_unknown_name(self.name, self.prefix)
         return done._replace(message=f"{done.message}\n{warning}")
 
     def _running_kin(self, ledger: Ledger) -> list[str]:
@@ -120,7 +115,8 @@ class Resume(AdminCommand[Pauses]):
             raise NotHeld("nothing changed: this is no longer the pause that you were shown")
         if tx.is_first_try(self.ticket):
             if pause:
-                _lift(tx, pause, f"Resumed by {self.admin}{self.reason and ': '}{self.reason}")
+                why = f": {self.reason}" if self.reason else ""
+                _lift(tx, pause, f"Resumed by {self.admin}{why}")
             else:
                 lines = [f"nothing changed: there is no pause on {wording.scope(self.name, self.prefix)}"]
         remaining = settings.covering(self.name_key)
@@ -136,7 +132,8 @@ def lift_one(tx: Transaction) -> bool:
     hold = settings.recovery_hold
     is_hold_over = hold and hold.clock_ends and hold.clock_ends <= tx.clock
     # By the wall clock, since a maintenance window is a time of day that an outage must not stretch.
-    if (scope := EVERY_NAME if is_hold_over else settings.pause_ends.take_due(tx.wall)) is None:
+    scope = EVERY_NAME if is_hold_over else settings.pause_ends.take_due(tx.wall)
+    if scope is None:
         return False
     _lift(tx, settings.pauses[scope], "Resumed: the pause has run out")
     return True

@@ -18,7 +18,10 @@ _NOTHING = ("none", "null", "nil", "undefined")
 
 def refuse(what: str, typed: str) -> None:
     if typed.lower() in ("true", "false"):
-        raise Invalid(f"the {what} {typed!r} looks like a switch. It must tell one run's work from another's")
+        raise Invalid(
+            f"the {what} {typed!r} looks like a switch. "
+            "Give a text that differs from one piece of work to the next, such as a batch's id"
+        )
     # Every pattern has some punctuation, and most GUIDs have none.
     if typed.lower() in _NOTHING or (not typed.isalnum() and _UNFILLED.search(typed)):
         raise Invalid(f"the {what} {typed!r} looks like a placeholder that was never filled in")

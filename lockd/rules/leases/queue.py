@@ -17,7 +17,8 @@ from lockd.rules.state.model import Blocker, Claim, Run
 
 _WAITERS_NAMED = 3
 # Places in the queue: ahead of every waiter, and that of a request that has not joined it.
-FIRST, LAST = 0, 2**63
+FIRST = 0
+LAST = 2**63
 
 
 def blockers(ledger: Ledger, run: Run) -> list[Blocker]:
@@ -55,7 +56,9 @@ def _blockers(
 
 def unsettled_attempt(ledger: Ledger, run: Run) -> Run | None:
     """Return the plan's earlier run if it is settling. Its next must wait, even where a limit leaves room."""
-    for other in () if run.supervised else ledger.of_plan(run.name_key, run.guid_key):
+    if run.supervised:
+        return None
+    for other in ledger.of_plan(run.name_key, run.guid_key):
         if other.is_settling:
             return other
     return None
@@ -101,4 +104,5 @@ def _seated(ledger: Ledger, claim: Claim) -> Claim:
     ledger.work += len(taken) // 200
     # Never a slot past the limit: the database must refuse one holder too many, should the rules err.
     in_order = chain(range(len(taken), slots), range(min(len(taken), slots)))
-    return Claim(claim.name, claim.key, False, next(filterfalse(taken.__contains__, in_order), 0), slots == 1)
+    slot = next(filterfalse(taken.__contains__, in_order), 0)
+    return Claim(claim.name, claim.key, slot=slot, sole=slots == 1)

@@ -14,7 +14,7 @@ from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Transaction
 
 # A field that both a run and a baseline have.
-Memory = Literal["servers", "relays", "remote_used"]
+UsageField = Literal["servers", "relays", "remote_used"]
 
 _RUNS_REMEMBERED = 10
 
@@ -26,29 +26,27 @@ def inherited(tx: Transaction, run: Run, baseline: Baseline | None) -> Run:
         return run
     older: dict[str, Any] = {}
     kept: dict[str, Any] = {}
-    for memory in get_args(Memory):
-        if known := getattr(baseline, memory):
-            older[memory] = {used: runs_ago + 1 for used, runs_ago in known.items()}
-            kept[memory] = {
-                used: ago for used, ago in older[memory].items() if ago < _RUNS_REMEMBERED
-            } or None
+    for field in get_args(UsageField):
+        if known := getattr(baseline, field):
+            older[field] = {used: runs_ago + 1 for used, runs_ago in known.items()}
+            kept[field] = {used: ago for used, ago in older[field].items() if ago < _RUNS_REMEMBERED} or None
     tx.save(baseline._replace(**kept))
     return revised(run, **older)
 
 
-def noted(tx: Transaction, run: Run, memory: Memory, used: Iterable[str]) -> Run:
+def noted(tx: Transaction, run: Run, field: UsageField, used: Iterable[str]) -> Run:
     latest = dict.fromkeys(used, 0)
     if not (latest and run.token):
         return run
-    of_run = _with(run, memory, latest)
-    if of_run[memory] == getattr(run, memory):
+    of_run = _with(run, field, latest)
+    if of_run[field] == getattr(run, field):
         return run
     baseline = tx.get(Baseline, run.name_key) or Baseline(run.name_key, [])
-    tx.save(baseline._replace(**_with(baseline, memory, latest)))
+    tx.save(baseline._replace(**_with(baseline, field, latest)))
     return revised(run, **of_run)
 
 
-def _with(record: Run | Baseline, memory: Memory, latest: dict[str, int]) -> dict[str, Any]:
+def _with(record: Run | Baseline, field: UsageField, latest: dict[str, int]) -> dict[str, Any]:
     """Return the change to the record's field."""
-    newest_first = sorted(((getattr(record, memory) or {}) | latest).items(), key=lambda each: each[1])
-    return {memory: dict(islice(newest_first, bounds.SERVERS))}
+    newest_first = sorted(((getattr(record, field) or {}) | latest).items(), key=lambda each: each[1])
+    return {field: dict(islice(newest_first, bounds.SERVERS))}

@@ -8,19 +8,19 @@ from lockd.rules.leases import recent
 from lockd.rules.state import signs
 from lockd.rules.state.model import Run
 from lockd.rules.state.settlement import Supervisor
-from lockd.rules.state.signs import Clue, Sign
+from lockd.rules.state.signs import Sign, SignKind
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Transaction
 from lockd.rules.text import identifiers, notes
 
-_REPORTED = (Clue.LAUNCHER, Clue.CLIENT, Clue.HIDDEN, Clue.REQUEST)
+_REPORTED = (SignKind.LAUNCHER, SignKind.CLIENT, SignKind.HIDDEN, SignKind.REQUEST)
 
 
 def checked(reported: Sequence[Mapping[str, Any]]) -> list[Sign]:
     bounds.require_between("the number of signs of remote work", len(reported), 0, bounds.REMOTE_SIGNS)
     return [
         Sign(
-            Clue(identifiers.choice("kind of remote work", each.get("kind", ""), _REPORTED)),
+            SignKind(identifiers.choice("kind of remote work", each.get("kind", ""), _REPORTED)),
             notes.note(each.get("place", ""), bounds.PROGRAM_CHARACTERS) or "a program",
             each.get("was_abandoned", False),
         )

@@ -4,7 +4,7 @@ from lockd.rules import bounds
 from lockd.rules.leases import supervisors
 from lockd.rules.state import outstanding
 from lockd.rules.state.model import Expiry, Outcome, Run, State
-from lockd.rules.state.outstanding import Kind, Sight
+from lockd.rules.state.outstanding import Kind, Visibility
 from lockd.rules.state.places import PROBE
 from lockd.rules.state.settlement import EVERY_SERVER, HOLDER, Oversight, Settlement
 from lockd.rules.state.sparse import revised
@@ -116,7 +116,7 @@ def silence_ends(tx: Transaction, run: Run) -> bool:
 
 def needs_a_person(tx: Transaction, run: Run) -> bool:
     assert run.settlement
-    unknown = {item.kind for item in run.outstanding if item.state is Sight.UNKNOWN}
+    unknown = {item.kind for item in run.outstanding if item.state is Visibility.UNKNOWN}
     if run.settlement.warehouses:
         unknown.discard(Kind.CONNECTION)
     if run.on_expiry is Expiry.RELEASE:

@@ -25,7 +25,7 @@ def declare(needs: Needs, runs: Iterable[Run | None]) -> None:
 
 
 def can_be_recorded(tx: Transaction, run: Run) -> bool:
-    return tx.knows(Baseline, run.name_key) and (not run.once or tx.knows(Success, run.claims[-1].key))
+    return tx.knows(Baseline, run.name_key) and (not run.once or tx.knows(Success, run.once_claim_key))
 
 
 def declare_overdue(needs: Needs, ledger: Ledger) -> None:
@@ -51,6 +51,6 @@ def record(tx: Transaction, run: Run) -> None:
     if not run.once or once.is_cleared(tx, run):
         return
     # A guarded success replaces an observed one, whose plan could take it back by running again.
-    if not tx.get(Success, run.claims[-1].key) or run.overlap_notice:
-        tx.save(Success(run.claims[-1].key, run.id, run.ended_at))
-        tx.ledger.note_success(run.claims[-1].key, run.id)
+    if not tx.get(Success, run.once_claim_key) or run.overlap_notice:
+        tx.save(Success(run.once_claim_key, run.id, run.ended_at))
+        tx.ledger.note_success(run.once_claim_key, run.id)

@@ -98,11 +98,11 @@ def untangle_one(tx: Transaction) -> bool:
     if (run := tx.ledger.take_suspect()) is None:
         return False
     tx.ledger.work += 1
-    verdict = nesting.judge(tx.ledger, run)
-    for passer in verdict.passing.values():
+    resolution = nesting.judge(tx.ledger, run)
+    for passer in resolution.passing.values():
         tx.put(passer)
-    if verdict.circle:
-        refuse_circle(tx, run, verdict.circle)
+    if resolution.circle:
+        refuse_circle(tx, run, resolution.circle)
     return True
 
 
@@ -114,7 +114,7 @@ def refuse_circle(tx: Transaction, run: Run, circle: Sequence[Blocker]) -> Run:
 
 def unless_pointless(tx: Transaction, run: Run) -> Run:
     """End a queued run that must not start. There can be too many to end at once when the cause arises."""
-    if run.is_queued and run.once and (done_by := tx.ledger.claimants(run.claims[-1].key).done_by):
+    if run.is_queued and run.once and (done_by := tx.ledger.claimants(run.once_claim_key).done_by):
         return skip(tx, run, done_by)
     if run.state is State.OFFERED and tx.ledger.settings.is_recovering:
         return end(tx, run, Outcome.LAPSED, "The database lost commits as its turn came")
@@ -185,7 +185,7 @@ def end(
         run = waits.counted(tx, run)
     if run.stop_reason:
         outcome, detail = Outcome.FORCE_RELEASED, run.stop_reason
-    elif outcome is Outcome.COMPLETE and run.is_minded and run.too_many_errors:
+    elif outcome is Outcome.COMPLETE and run.is_supervised_or_attended and run.too_many_errors:
         outcome, detail = Outcome.FAILED, run.too_many_errors
     run = _concluded(tx, run, outcome)
     if outcome is Outcome.COMPLETE and (run.observed or not settling.has_reported_work(run)):
@@ -225,7 +225,7 @@ def release(tx: Transaction, run: Run, now: bool) -> Run:
     ending, is_new = f"Failed. {run.stop_reason}", run.is_running
     if is_new:
         # A plan's holder does no work of its own, so its silence hides none.
-        holder = Oversight.CUT_OFF if run.is_minded else Oversight.SILENT
+        holder = Oversight.CUT_OFF if run.is_supervised_or_attended else Oversight.SILENT
         run = settling.begun(tx, _concluded(tx, run, Outcome.FORCE_RELEASED), ending, holder)
     elif run.settlement:
         # Its own failure stays on record. The new reason includes that of any earlier release.

@@ -58,9 +58,10 @@ def _in_the_way(tx: Transaction, run: Run) -> tuple[list[_Stretch], Wait | None]
     """Return the holders and pauses, and the first of the earlier waiters."""
     present, waiters = [], []
     for blocker in queue.blockers(tx.ledger, run):
-        since = blocker.run.started_at if blocker.run else blocker.pause and blocker.pause.paused_at
-        if since:
-            present.append(_Stretch(_wait(run, blocker), since, tx.wall))
+        if blocker.run and blocker.run.started_at:
+            present.append(_Stretch(_wait(run, blocker), blocker.run.started_at, tx.wall))
+        elif blocker.pause:
+            present.append(_Stretch(_wait(run, blocker), blocker.pause.paused_at, tx.wall))
         else:
             waiters.append(blocker)
     return present, _wait(run, waiters[0]) if waiters else None

@@ -23,7 +23,7 @@ from lockd_shared import COUNTS
 from lockd_shared.step_waits import MOST_OPEN_STEPS, why_step_waits
 
 
-class Progress(NamedTuple):
+class StepReply(NamedTuple):
     run: Run
     vars: dict[str, str]
     # Why the rejected rows are too many, if they are.
@@ -33,7 +33,7 @@ class Progress(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class _StepCommand(WorkCommand[Progress]):
+class _StepCommand(WorkCommand[StepReply]):
     step: str | None = None
     holder: str = ""
 
@@ -57,14 +57,14 @@ class _StepCommand(WorkCommand[Progress]):
             for run in self.matches(ledger):
                 needs.want(Step, self._key(run))
 
-    def apply(self, tx: Transaction) -> Progress:
+    def apply(self, tx: Transaction) -> StepReply:
         run = self.running_run(tx)
         if (earlier := tx.earlier(self.ticket)) is None:
             run = self._change(tx, run)
             tx.remember(self.ticket, run)
         elif earlier.run_id != run.id:
             raise NotHeld("the run that this request was for has ended")
-        return Progress(run, run.raw_vars, self._excess(tx, run))
+        return StepReply(run, run.raw_vars, self._excess(tx, run))
 
     def _change(self, tx: Transaction, run: Run) -> Run:
         raise NotImplementedError
@@ -100,7 +100,7 @@ class StartStep(_StepCommand):
         super().declare(needs, ledger)
         self._account.declare(needs, self.name_key)
 
-    def apply(self, tx: Transaction) -> Progress:
+    def apply(self, tx: Transaction) -> StepReply:
         progress = super().apply(tx)
         # Also on a retry, since the step counts its TTL from the try that was answered.
         run = transitions.hear(tx, accounts.noted(tx, progress.run, self._account))
@@ -164,7 +164,7 @@ class EndStep(_StepCommand):
     def may_concern(self, run: Run) -> bool:
         return run.is_running or (run.is_settling and self.supervisor is not None)
 
-    def apply(self, tx: Transaction) -> Progress:
+    def apply(self, tx: Transaction) -> StepReply:
         progress = super().apply(tx)
         if self._record(tx, progress.run).started_at:
             return progress
@@ -187,14 +187,18 @@ class EndStep(_StepCommand):
         # A failure counts even if a parallel step of the same name has already closed it.
         if not (is_open or (self.failed and step.status)) or self._is_anothers(tx, run):
             return run
-        status = Letter.FAILED if self.failed else None if self.unfinished else Letter.COMPLETE
+        if self.failed:
+            status, verb = Letter.FAILED, "failed"
+        elif self.unfinished:
+            status, verb = None, "stopped"
+        else:
+            status, verb = Letter.COMPLETE, "completed"
         overran = step.overrun or bool(opened and opened.overrun)
         tx.save(step._replace(status=status, ended_at=tx.wall, exit_code=self.exit_code, overrun=overran))
         if opened and status is Letter.COMPLETE:
             baseline = tx.get(Baseline, self.baseline_key)
             tx.save(overruns.with_samples(baseline, self.baseline_key, [(opened.started_at, tx.wall)]))
-        description = f"Step {step.name} {'failed' if self.failed else 'completed' if status else 'stopped'}"
-        return tx.put(revised(run, open_steps=self._others(run)), "step_ended", description)
+        return tx.put(revised(run, open_steps=self._others(run)), "step_ended", f"Step {step.name} {verb}")
 
 
 @dataclass(kw_only=True)
@@ -216,7 +220,7 @@ class Report(_StepCommand):
         numbers = (*COUNTS, "max_errors")
         # It comes from a script whose variables were empty, and which believes that its rows are counted.
         if not (self.error_log or self.log_trouble) and all(getattr(self, each) is None for each in numbers):
-            raise Invalid("there is nothing to report")
+            raise Invalid("there is nothing to report. Give a count or an error log")
         for count in numbers:
             bounds.require_between(count, getattr(self, count), 0, bounds.COUNT)
         self.error_log, self.log_trouble = notes.log_excerpt(self.error_log), notes.note(self.log_trouble)

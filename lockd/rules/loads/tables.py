@@ -109,7 +109,7 @@ class AllocateTable(WorkCommand[Allocated]):
             raise self._complaint
         name = next((name for name in self._candidates if tx.get(WorkTable, name.lower()) is None), None)
         if name is None:
-            raise TryAgain("every name that fits is taken")
+            raise TryAgain("every name that fits is taken. Try again, or allow a longer name")
         tx.save(TableOrder(self._order_key, name.lower()))
         tx.save(self._new_table(name, run, tx.wall))
         return Allocated(name)
@@ -140,9 +140,8 @@ class ReleaseTables(Command[Done]):
     def __post_init__(self) -> None:
         self.request_id = identifiers.request_id(self.request_id)
         bounds.require_between("the number of tables", len(self.tables), 1, bounds.PAGE_SIZE)
-        self._names = {
-            (name := notes.note(typed, bounds.TABLE_NAME_CHARACTERS)).lower(): name for typed in self.tables
-        }
+        names = [notes.note(typed, bounds.TABLE_NAME_CHARACTERS) for typed in self.tables]
+        self._names = {name.lower(): name for name in names}
 
     def gist(self) -> object:
         return sorted(self._names)

@@ -56,4 +56,5 @@ class WorkCommand(Command[Reply]):
             )
         self.access.require_own(runs[0])
         # For a plan of separate steps, any word from it breaks the silence.
-        return runs[0] if runs[0].supervised or runs[0].is_settling else transitions.renew(tx, runs[0])
+        run = runs[0]
+        return run if run.supervised or run.is_settling else transitions.renew(tx, run)

@@ -13,7 +13,7 @@ from lockd.rules.state.model import Claim, Run
 Item = TypeVar("Item", int, str)
 
 
-class Place(Enum):
+class Standing(Enum):
     HOLDER = "holder"
     WAITER = "waiter"
     # Paused, or away. It keeps its place, but is in nobody's way.
@@ -62,30 +62,30 @@ class Claimants:
     def room(self, slots: int) -> int:
         return max(0, slots - len(self.writers))
 
-    def add(self, run: Run, claim: Claim, place: Place) -> None:
-        if place is Place.OBSERVED:
+    def add(self, run: Run, claim: Claim, standing: Standing) -> None:
+        if standing is Standing.OBSERVED:
             (self.observed_readers if claim.shared else self.observed_writers)[run.id] = None
             return
-        if place is Place.HOLDER:
+        if standing is Standing.HOLDER:
             (self.readers if claim.shared else self.writers)[run.id] = None
             if claim.slot is not None:
                 self.slots[claim.slot] = run.id
             return
-        insort(self._waiters(claim, place), run.id)
+        insort(self._waiters(claim, standing), run.id)
         if run.passes_from:
             insort(self.passers, run.id)
-        if place is Place.WAITER and not claim.shared and not (run.once and claim.key == run.name_key):
+        if standing is Standing.WAITER and not claim.shared and not (run.once and claim.key == run.name_key):
             insort(self.seekers, run.id)
 
-    def remove(self, run: Run, claim: Claim, place: Place) -> None:
-        if place is Place.OBSERVED:
+    def remove(self, run: Run, claim: Claim, standing: Standing) -> None:
+        if standing is Standing.OBSERVED:
             del (self.observed_readers if claim.shared else self.observed_writers)[run.id]
-        elif place is Place.HOLDER:
+        elif standing is Standing.HOLDER:
             del (self.readers if claim.shared else self.writers)[run.id]
             if claim.slot is not None and self.slots.get(claim.slot) == run.id:
                 del self.slots[claim.slot]
         else:
-            include(self._waiters(claim, place), run.id, False)
+            include(self._waiters(claim, standing), run.id, False)
             include(self.seekers, run.id, False)
             include(self.passers, run.id, False)
 
@@ -99,21 +99,19 @@ class Claimants:
             return _between(self.seekers[:room], behind, self.waiting_readers)
         # The second is for a run of the same period, which may have given up its slot at the same time.
         writers = self.seekers[max(0, room - 2) : room]
-        return (
-            writers
-            if self.writers
-            else writers + _between(self.waiting_readers, behind, self.waiting_writers)
-        )
+        if self.writers:
+            return writers
+        return writers + _between(self.waiting_readers, behind, self.waiting_writers)
 
-    def _waiters(self, claim: Claim, place: Place) -> list[int]:
-        if place is Place.ASIDE:
+    def _waiters(self, claim: Claim, standing: Standing) -> list[int]:
+        if standing is Standing.ASIDE:
             return self.aside
         return self.waiting_readers if claim.shared else self.waiting_writers
 
 
 def choose_seeker(claimants: Mapping[str, Claimants], run: Run) -> None:
     """Only the first of a period seeks a slot of its name, unless another of that period has one."""
-    period, seekers = claimants[run.claims[-1].key], claimants[run.name_key].seekers
+    period, seekers = claimants[run.once_claim_key], claimants[run.name_key].seekers
     for number, run_id in enumerate(period.waiting_writers[:2]):
         include(seekers, run_id, number == 0 and not period.writers)
 
@@ -128,6 +126,13 @@ def include(items: list[Item], item: Item, wanted: bool) -> None:
         del items[at]
 
 
+def include_in_set(items: set[Item], item: Item, wanted: bool) -> None:
+    if wanted:
+        items.add(item)
+    else:
+        items.discard(item)
+
+
 def starting_with(keys: list[str], prefix: str, after: str = "") -> Iterator[str]:
     for at in range(max(bisect_left(keys, prefix), bisect_right(keys, after)), len(keys)):
         if not keys[at].startswith(prefix):
@@ -136,4 +141,6 @@ def starting_with(keys: list[str], prefix: str, after: str = "") -> Iterator[str
 
 
 def _between(ids: list[int], behind: int, rivals: list[int]) -> list[int]:
-    return ids[bisect_right(ids, behind) : bisect_left(ids, rivals[0]) if rivals else None]
+    """Return the ids that come after `behind`, and before the first of the rivals."""
+    end = bisect_left(ids, rivals[0]) if rivals else len(ids)
+    return ids[bisect_right(ids, behind) : end]

@@ -43,7 +43,8 @@ def requested(name: str, writes: Sequence[str], reads: Sequence[str], once: str 
             f"more than the limit of {bounds.OTHER_NAMES_CHARACTERS:,}"
         )
     # A claim on the period keeps two runs of it apart even when the name's limit is above one.
-    return (*claims.values(), *([] if once is None else [once_claim(name, once)]))
+    once_claims = [] if once is None else [once_claim(name, once)]
+    return (*claims.values(), *once_claims)
 
 
 def once_claim(name: str, once: str) -> Claim:

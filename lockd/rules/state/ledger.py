@@ -10,17 +10,32 @@ from datetime import datetime
 
 from lockd.rules import bounds
 from lockd.rules.state.agenda import Agenda
-from lockd.rules.state.claimants import Claimants, Place, choose_seeker, include, starting_with
+from lockd.rules.state.claimants import (
+    Claimants,
+    Standing,
+    choose_seeker,
+    include,
+    include_in_set,
+    starting_with,
+)
 from lockd.rules.state.departures import KEPT, LONG_AGO, FormerHolder, FormerPause
 from lockd.rules.state.model import INSTANT, Claim, Job, Pause, Run, Scope, State
 from lockd.rules.state.settings import Settings
 
 _NOBODY = Claimants()
 # That of a waiter depends on more than its state.
-_PLACES = {**dict.fromkeys((State.OFFERED, State.RUNNING, State.SETTLING), Place.HOLDER), State.ENDED: None}
-_IN_THE_WAY = (Place.HOLDER, Place.WAITER)
-_RUN_WORK, _BYTES_PER_WORK, _IDS_PER_WORK = 10, 400, 20
+_STANDINGS = {
+    State.OFFERED: Standing.HOLDER,
+    State.RUNNING: Standing.HOLDER,
+    State.SETTLING: Standing.HOLDER,
+    State.ENDED: None,
+}
+_IN_THE_WAY = (Standing.HOLDER, Standing.WAITER)
+_RUN_WORK = 10
+_BYTES_PER_WORK = 400
+_IDS_PER_WORK = 20
 
+# The keys of a name and a GUID, and whether the runs are supervised.
 _Plan = tuple[str, str, bool]
 
 
@@ -53,7 +68,7 @@ class Ledger:
         # All that has been done so far. One unit takes about ten microseconds.
         self.work = 0
         self._claimants: dict[str, Claimants] = {}
-        self._places: dict[int, Place] = {}
+        self._standings: dict[int, Standing] = {}
         self._by_token: dict[int, int] = {}
         self._by_guid: dict[_Plan, dict[int, None]] = {}
         # Waiters whose turn may have come, as a set and as a heap.
@@ -143,7 +158,7 @@ class Ledger:
         """Tell the key's claimants which run has completed it, or that none has after all."""
         if (claimants := self._claimants.get(once_key)) and claimants.done_by != run_id:
             claimants.done_by = run_id
-            (self.spent_keys.add if run_id else self.spent_keys.discard)(once_key)
+            include_in_set(self.spent_keys, once_key, bool(run_id))
             self._add_prospects([*claimants.waiter_ids(), *claimants.writers])
 
     def put_job(self, job: Job) -> None:
@@ -208,15 +223,19 @@ class Ledger:
 
     def _index(self, run: Run, is_live: bool) -> None:
         include(self.ids, run.id, is_live)
-        (self.settling.add if run.is_settling else self.settling.discard)(run.id)
+        if run.is_settling:
+            self.settling.add(run.id)
+        else:
+            self.settling.discard(run.id)
         if run.observed:
-            (self.observed_ids.add if is_live else self.observed_ids.discard)(run.id)
+            include_in_set(self.observed_ids, run.id, is_live)
         if run.token and is_live:
             self._by_token[run.token] = run.id
         elif run.token:
             self._by_token.pop(run.token, None)
         plan = (run.name_key, run.guid_key, run.supervised)
-        if run.is_running if run.supervised else is_live:
+        is_found_by_guid = run.is_running if run.supervised else is_live
+        if is_found_by_guid:
             self._by_guid.setdefault(plan, {})[run.id] = None
         elif ids := self._by_guid.get(plan):
             ids.pop(run.id, None)
@@ -227,36 +246,36 @@ class Ledger:
                 self._add_prospects(list(ids))
 
     def _file(self, run: Run, old: Run | None) -> None:
-        was, place = self._places.get(run.id), self._place_for(run)
-        if place is was and (old is None or _asks_the_same(old, run)):
+        was, standing = self._standings.get(run.id), self._standing_of(run)
+        if standing is was and (old is None or _asks_the_same(old, run)):
             return
         if old and was:
-            del self._places[run.id]
+            del self._standings[run.id]
             for claim in old.claims:
                 self._claimants[claim.key].remove(old, claim, was)
             if old.enclosing_ids:
                 self._note_nested(old, False)
-        if place:
-            self._places[run.id] = place
+        if standing:
+            self._standings[run.id] = standing
             for claim in run.claims:
                 claimants = self._claimants.get(claim.key) or self._claimants.setdefault(
                     claim.key, Claimants()
                 )
-                claimants.add(run, claim, place)
+                claimants.add(run, claim, standing)
         if run.once:
             choose_seeker(self._claimants, run)
-        if place is Place.WAITER:
+        if standing is Standing.WAITER:
             self._add_prospects([run.id])
             if run.enclosing_ids:
                 self._note_nested(run, True)
-            if was is Place.ASIDE and self.waiting_inside:
+            if was is Standing.ASIDE and self.waiting_inside:
                 # It is back in the way of later waiters.
                 self._all_are_suspect = True
         for claim in run.claims:
             claimants = self._claimants[claim.key]
             is_held, is_awaited = claimants.user_count > 0, claimants.waiting > 0
-            if is_awaited and (was in _IN_THE_WAY or (place and run.once and claim.key == run.name_key)):
-                behind = 0 if was is Place.HOLDER else run.id
+            if is_awaited and (was in _IN_THE_WAY or (standing and run.once and claim.key == run.name_key)):
+                behind = 0 if was is Standing.HOLDER else run.id
                 self._add_prospects(claimants.freed_by(claim, behind, self.settings.slots(claim.key)))
                 self._add_prospects(claimants.passers)
             include(self.held_keys, claim.key, is_held)
@@ -275,17 +294,17 @@ class Ledger:
         until = max(self.now, run.ended_at)
         for claim in run.claims:
             if (claimants := self.claimants(claim.key)).waiting:
-                others = len(claimants.writers) - (run.id in claimants.writers)
+                others = len(claimants.writers) - (1 if run.id in claimants.writers else 0)
                 room = self.settings.slots(claim.key) - others - 1
                 former = FormerHolder(run.id, run.name, claim.shared, room, run.started_at, until)
                 claimants.former_holders = (*claimants.former_holders[1 - KEPT :], former)
 
-    def _place_for(self, run: Run) -> Place | None:
+    def _standing_of(self, run: Run) -> Standing | None:
         if run.observed:
-            return None if run.has_ended else Place.OBSERVED
-        if run.state in _PLACES:
-            return _PLACES[run.state]
-        return Place.ASIDE if run.away or self.settings.pauses_on(run.claims) else Place.WAITER
+            return None if run.has_ended else Standing.OBSERVED
+        if run.state in _STANDINGS:
+            return _STANDINGS[run.state]
+        return Standing.ASIDE if run.away or self.settings.pauses_on(run.claims) else Standing.WAITER
 
     def _note_nested(self, run: Run, is_waiting: bool) -> None:
         for holder_id in run.enclosing_ids or ():
@@ -297,7 +316,9 @@ class Ledger:
 
     def _add_prospects(self, ids: list[int]) -> None:
         self.work += len(ids) // _IDS_PER_WORK
-        for run_id in set(ids) - self._prospects if ids else ():
+        if not ids:
+            return
+        for run_id in set(ids) - self._prospects:
             self._prospects.add(run_id)
             heapq.heappush(self._next_prospects, run_id)
 

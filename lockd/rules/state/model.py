@@ -196,6 +196,11 @@ class Lease:
         return self.state is not State.WAITING and self.state is not State.ENDED and not self.observed
 
     @property
+    def once_claim_key(self) -> str:
+        """The key under which its once key is claimed, and later spent. It is empty if the run has none."""
+        return self.claims[-1].key if self.once else ""
+
+    @property
     def app_name(self) -> str:
         assert self.token
         return app_name(self.token)
@@ -285,7 +290,7 @@ class Run(Sparse, Given, Lease):
         return self.observed or self.overlap_notice is not None
 
     @property
-    def is_minded(self) -> bool:
+    def is_supervised_or_attended(self) -> bool:
         """Whatever does its work heartbeats, and stops when it is told to."""
         return self.supervised or self.attended
 
@@ -299,7 +304,7 @@ class Run(Sparse, Given, Lease):
     @property
     def settling(self) -> str | None:
         """What it waits for, in words."""
-        return self.settlement and outstanding.sentence(self.outstanding)
+        return outstanding.sentence(self.outstanding) if self.settlement else None
 
     @property
     def owner(self) -> str:
@@ -313,7 +318,8 @@ class Run(Sparse, Given, Lease):
             if pairs:
                 texts += (*pairs, *pairs.values())
         others = len(self.claims) - 1
-        texts += map(_NAME_OF, self.claims * 2) if others > 0 else (self.name,)
+        # A reply can have each name twice: as a claim, and as a row of the fence.
+        texts += map(_NAME_OF, self.claims + self.claims) if others > 0 else (self.name,)
         parts = others + 2 * (len(self.connections) + len(self.open_steps))
         for supervisor in self.supervisors:
             texts += (supervisor.id, *supervisor.programs)
@@ -326,7 +332,7 @@ class Run(Sparse, Given, Lease):
 
     @property
     def vars(self) -> dict[str, str]:
-        return self.raw_vars and notes.params(self.raw_vars)
+        return notes.params(self.raw_vars) if self.raw_vars else self.raw_vars
 
     @property
     def overruns_at(self) -> datetime | None:
@@ -335,7 +341,7 @@ class Run(Sparse, Given, Lease):
         timed: tuple[Run | OpenStep, ...] = () if self.settlement else (self, *self.open_steps)
         for each in timed:
             if each.overrun_after_seconds is not None and each.started_at and not each.overrun:
-                moment = each.started_at + timedelta(0, each.overrun_after_seconds)
+                moment = each.started_at + timedelta(seconds=each.overrun_after_seconds)
                 soonest = min(soonest, moment) if soonest else moment
         return soonest
 

@@ -14,7 +14,7 @@ from lockd.rules.state.settlement import (
     Oversight,
     Supervisor,
 )
-from lockd.rules.state.signs import Clue, Sign
+from lockd.rules.state.signs import Sign, SignKind
 from lockd.rules.text import remedies
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Kind(StrEnum):
     REMOTE = "remote"
 
 
-class Sight(StrEnum):
+class Visibility(StrEnum):
     WATCHED = "watched"
     UNKNOWN = "unknown"
 
@@ -41,7 +41,7 @@ class Sight(StrEnum):
 class Outstanding(NamedTuple):
     kind: Kind
     place: str
-    state: Sight
+    state: Visibility
     remedy: str
     # What a warehouse last said that it waits for.
     detail: str = ""
@@ -57,7 +57,7 @@ def of(run: "Run") -> tuple[Outstanding, ...]:
 def left_behind(run: "Run") -> tuple[Outstanding, ...]:
     """Return the remote work that a run has lost hold of, though it goes on itself."""
     left = dict.fromkeys(sign.place for sign in run.remote_left if sign.matters_with(()))
-    return tuple(Outstanding(Kind.REMOTE, place, Sight.UNKNOWN, remedies.LEFT_BEHIND) for place in left)
+    return tuple(Outstanding(Kind.REMOTE, place, Visibility.UNKNOWN, remedies.LEFT_BEHIND) for place in left)
 
 
 def remote_signs(run: "Run") -> list[Sign]:
@@ -68,7 +68,7 @@ def remote_signs(run: "Run") -> list[Sign]:
     for supervisor in run.supervisors:
         if supervisor.signs and _is_unheard(run, supervisor):
             found += (
-                each._replace(kind=Clue.UNSTOPPED) if each.kind is Clue.HIDDEN else each
+                each._replace(kind=SignKind.UNSTOPPED) if each.kind is SignKind.HIDDEN else each
                 for each in supervisor.signs
             )
     if run.remote is not False and is_cut_off(run):
@@ -131,14 +131,14 @@ def _programs(run: "Run") -> Iterator[Outstanding]:
     in_touch = _in_touch(run)
     for supervisor in run.supervisors:
         if supervisor.id in in_touch:
-            state, remedy = Sight.WATCHED, remedies.WATCHED_PROGRAM
+            state, remedy = Visibility.WATCHED, remedies.WATCHED_PROGRAM
         elif run.lets_programs_lapse(supervisor):
-            state, remedy = Sight.UNKNOWN, remedies.LAPSING_PROGRAM
+            state, remedy = Visibility.UNKNOWN, remedies.LAPSING_PROGRAM
         else:
-            state, remedy = Sight.UNKNOWN, remedies.UNKNOWN_PROGRAM
+            state, remedy = Visibility.UNKNOWN, remedies.UNKNOWN_PROGRAM
         yield from (Outstanding(Kind.PROCESS, program, state, remedy) for program in supervisor.programs)
     if run.is_running and run.is_held_in_silence:
-        yield Outstanding(Kind.PROCESS, "its job", Sight.UNKNOWN, remedies.SILENT_JOB)
+        yield Outstanding(Kind.PROCESS, "its job", Visibility.UNKNOWN, remedies.SILENT_JOB)
 
 
 def _warehouses(run: "Run") -> Iterator[Outstanding]:
@@ -149,20 +149,20 @@ def _warehouses(run: "Run") -> Iterator[Outstanding]:
             awaited = (
                 f"the warehouse of {prefix or 'every name'}, for which lockd no longer has a --warehouse"
             )
-            yield Outstanding(Kind.WAREHOUSE, prefix, Sight.UNKNOWN, _DROPPED_REMEDY, awaited)
+            yield Outstanding(Kind.WAREHOUSE, prefix, Visibility.UNKNOWN, _DROPPED_REMEDY, awaited)
         else:
-            yield Outstanding(Kind.WAREHOUSE, prefix, Sight.WATCHED, remedies.warehouse(word), word)
+            yield Outstanding(Kind.WAREHOUSE, prefix, Visibility.WATCHED, remedies.warehouse(word), word)
 
 
 def _connections(run: "Run") -> Iterator[Outstanding]:
     is_covered = bool(run.settlement and run.settlement.is_covered)
     remedy = remedies.watched_connection(run.name, is_covered)
     for server in dict.fromkeys(each.server for each in watched_connections(run)):
-        yield Outstanding(Kind.CONNECTION, server, Sight.WATCHED, remedy)
+        yield Outstanding(Kind.CONNECTION, server, Visibility.WATCHED, remedy)
     remedy = remedies.unknown_connection(run.name)
     for server in _servers_in_doubt(run):
         yield Outstanding(
-            Kind.CONNECTION, server, Sight.UNKNOWN, remedy, may_be_answered=_awaits_a_login(run)
+            Kind.CONNECTION, server, Visibility.UNKNOWN, remedy, may_be_answered=_awaits_a_login(run)
         )
 
 
@@ -187,9 +187,11 @@ def _remote(run: "Run") -> Iterator[Outstanding]:
         if not sign.matters_with(places) or sign.is_cleared_by(cleared_by):
             continue
         if settlement and settlement.warehouses and sign.is_cleared_by(places):
-            yield Outstanding(Kind.REMOTE, sign.place, Sight.WATCHED, remedies.WATCHED_REMOTE)
-        elif sign.kind is Clue.ANNOUNCED or not _is_waived(run):
-            yield Outstanding(Kind.REMOTE, sign.place, Sight.UNKNOWN, remedies.unknown_remote(run.name, sign))
+            yield Outstanding(Kind.REMOTE, sign.place, Visibility.WATCHED, remedies.WATCHED_REMOTE)
+        elif sign.kind is SignKind.ANNOUNCED or not _is_waived(run):
+            yield Outstanding(
+                Kind.REMOTE, sign.place, Visibility.UNKNOWN, remedies.unknown_remote(run.name, sign)
+            )
 
 
 def _is_waived(run: "Run") -> bool:
@@ -209,7 +211,7 @@ def _servers_in_doubt(run: "Run") -> list[str]:
 
 def sentence(items: tuple[Outstanding, ...]) -> str:
     """Say what a run with this list waits for. This is for people, and nothing is decided by it."""
-    places: dict[tuple[Kind, Sight], list[str]] = {}
+    places: dict[tuple[Kind, Visibility], list[str]] = {}
     waits = []
     for item in items:
         if item.kind is Kind.WAREHOUSE:
@@ -217,7 +219,7 @@ def sentence(items: tuple[Outstanding, ...]) -> str:
                 item.detail or f"its sessions in the warehouse of {item.place or 'every name'} to end"
             )
         # A warehouse's item already speaks of watched remote work, and of what its answer may clear.
-        elif (item.kind, item.state) != (Kind.REMOTE, Sight.WATCHED) and not item.may_be_answered:
+        elif (item.kind, item.state) != (Kind.REMOTE, Visibility.WATCHED) and not item.may_be_answered:
             places.setdefault((item.kind, item.state), []).append(item.place)
     waits += [remedies.AWAITED[group].format(remedies.listed(found)) for group, found in places.items()]
     return " and ".join(waits)

@@ -89,7 +89,7 @@ class Period:
         return self._from(self.length, first_day + timedelta(days=days), self.zone)
 
 
-class Asked(NamedTuple):
+class RequestedPeriod(NamedTuple):
     """What a request says of its period, besides any key."""
 
     # Set if lockd is to make the key.
@@ -97,11 +97,14 @@ class Asked(NamedTuple):
     timezone: str | None
 
     @classmethod
-    def checked(cls, once: str | None, once_per: str | None, timezone: str | None) -> "Asked":
+    def checked(cls, once: str | None, once_per: str | None, timezone: str | None) -> "RequestedPeriod":
         if once_per is not None and once:
             raise Invalid("give a once key or a period, not both")
         if once_per is None and timezone is not None and not Period.of_key((once or "").strip(), zone(None)):
-            raise Invalid("a timezone is only for a period or a period's key, and none was given")
+            raise Invalid(
+                "a timezone is only for a period, such as day, or for a once key that names one, "
+                "such as 2026-12-31. Give one of those, or leave the timezone out"
+            )
         length = None if once_per is None else identifiers.choice("period", once_per, FORMATS)
         return cls(length, None if timezone is None else zone(timezone).key)
 

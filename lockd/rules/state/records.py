@@ -147,4 +147,4 @@ class Feed(NamedTuple):
 
 
 Record = Success | Clearing | Mark | Baseline | Step | LogPiece | CountedLog | WorkTable | TableOrder | Feed
-Kind = TypeVar("Kind", bound=Record)
+RecordType = TypeVar("RecordType", bound=Record)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from lockd.rules import bounds
 from lockd.rules.state.agenda import Agenda
+from lockd.rules.state.claimants import include_in_set
 from lockd.rules.state.model import EVERY_NAME, INSTANT, Blocker, Claim, Defaults, Job, Pause, Scope
 
 _INHERITED = [field for field in Defaults._fields if field not in ("name", "name_key", "raw_vars", "remote")]
@@ -80,12 +81,13 @@ class Settings:
     def put_job(self, job: Job) -> None:
         key = job.name_key
         self.jobs[key] = job
-        (self.missed.add if job.missed else self.missed.discard)(key)
-        self.successes_due.set(key, job.due_at and job.due_at + INSTANT)
-        self.schedule_checks.set(key, (moment := job.schedule_check_at) and moment + INSTANT)
+        include_in_set(self.missed, key, job.missed)
+        due_at, check_at = job.due_at, job.schedule_check_at
+        self.successes_due.set(key, due_at + INSTANT if due_at else None)
+        self.schedule_checks.set(key, check_at + INSTANT if check_at else None)
         self.reprieved.discard(key)
-        (self._scheduled.add if job.schedule else self._scheduled.discard)(key)
-        (self.to_reschedule.discard if self._is_timed(job) else self.to_reschedule.add)(key)
+        include_in_set(self._scheduled, key, bool(job.schedule))
+        include_in_set(self.to_reschedule, key, not self._is_timed(job))
 
     def drop_job(self, name_key: str) -> None:
         self.put_job(Job(name_key, name_key))
@@ -104,7 +106,9 @@ class Settings:
             self.pauses[scope] = pause
         self.pause_ends.set(scope, pause.until if pause and not pause.clock_ends else None)
         if scope.is_prefix:
-            self._prefix_lengths += {len(scope.key): (pause is not None) - was_there}
+            change = (1 if pause else 0) - (1 if was_there else 0)
+            # Adding to a Counter drops the lengths whose count falls to zero.
+            self._prefix_lengths += {len(scope.key): change}
 
     def covering(self, key: str) -> list[Pause]:
         scopes = [
@@ -115,9 +119,13 @@ class Settings:
 
     def pauses_on(self, claims: Sequence[Claim]) -> list[Blocker]:
         """Return the pauses that cover the claims, oldest first, each with the first that it covers."""
+        if not self.pauses:
+            return []
         found: dict[Pause, Blocker] = {}
-        for claim in claims if self.pauses else ():
-            for pause in () if claim.is_once_key else self.covering(claim.key):
+        for claim in claims:
+            if claim.is_once_key:
+                continue
+            for pause in self.covering(claim.key):
                 found.setdefault(pause, Blocker(claim.name, pause=pause))
             if len(found) >= bounds.BLOCKERS_NAMED:
                 break

@@ -44,6 +44,12 @@ class Connection(NamedTuple):
         return self.client.endswith(":0")
 
 
+def split_address(address: str) -> tuple[str, int | None]:
+    """Return the host and the port. The path of a Unix socket has no port."""
+    host, _, port = address.rpartition(":")
+    return (host.strip("[]"), int(port)) if port.isdecimal() else (address, None)
+
+
 class Oversight(StrEnum):
     """What lockd can expect to hear from a supervisor."""
 

@@ -11,7 +11,7 @@ from lockd_shared import remote
 _OTHERS = "others"
 
 
-class Clue(StrEnum):
+class SignKind(StrEnum):
     # A supervisor reports these four.
     LAUNCHER = remote.LAUNCHER
     CLIENT = remote.CLIENT
@@ -28,14 +28,14 @@ class Clue(StrEnum):
 
 
 class Sign(NamedTuple):
-    kind: Clue
+    kind: SignKind
     place: str
     was_abandoned: bool = False
 
     @property
     def is_lasting(self) -> bool:
         """What it started can go on long after it has gone itself."""
-        return self.kind in (Clue.LAUNCHER, Clue.CLIENT)
+        return self.kind in (SignKind.LAUNCHER, SignKind.CLIENT)
 
     @property
     def key(self) -> str:
@@ -44,29 +44,29 @@ class Sign(NamedTuple):
     @classmethod
     def of_key(cls, key: str) -> "Sign":
         kind, _, place = key.partition(" ")
-        return cls(Clue(kind), place)
+        return cls(SignKind(kind), place)
 
     def is_cleared_by(self, place_kinds: Collection[str]) -> bool:
-        if self.kind is Clue.UNTRACKED:
+        if self.kind is SignKind.UNTRACKED:
             return False
         if PROBE in place_kinds:
             return True
-        if self.kind is Clue.CLIENT:
+        if self.kind is SignKind.CLIENT:
             return self.place in place_kinds
-        if self.kind in (Clue.REQUEST, Clue.DECLARED):
+        if self.kind in (SignKind.REQUEST, SignKind.DECLARED):
             return any(kind in HTTP_WAREHOUSES for kind in place_kinds)
-        return self.kind is Clue.HIDDEN and bool(place_kinds)
+        return self.kind is SignKind.HIDDEN and bool(place_kinds)
 
     def matters_with(self, place_kinds: Collection[str]) -> bool:
         """A web request is a weak guess, which gives way to any place that lockd was given for the name."""
-        if self.kind is not Clue.REQUEST or self.is_cleared_by(place_kinds):
+        if self.kind is not SignKind.REQUEST or self.is_cleared_by(place_kinds):
             return True
         return not (self.was_abandoned or place_kinds)
 
 
-DECLARED = Sign(Clue.DECLARED, "its job")
-ANNOUNCED = Sign(Clue.ANNOUNCED, "its command")
-UNTRACKED = Sign(Clue.UNTRACKED, "one of its steps")
+DECLARED = Sign(SignKind.DECLARED, "its job")
+ANNOUNCED = Sign(SignKind.ANNOUNCED, "its command")
+UNTRACKED = Sign(SignKind.UNTRACKED, "one of its steps")
 
 
 def bounded(signs: Iterable[Sign], most: int = bounds.REMOTE_SIGNS) -> tuple[Sign, ...]:

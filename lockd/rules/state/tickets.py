@@ -28,8 +28,8 @@ class Ticket(NamedTuple):
     def find_in(self, known: Mapping[str, Remembered]) -> Remembered | None:
         found = known.get(self._stored_id(known))
         if found and found.purpose:
-            shorter, longer = sorted((found.purpose, self.purpose))
-            if not longer.startswith(shorter):
+            is_same_request = found.purpose.startswith(self.purpose) or self.purpose.startswith(found.purpose)
+            if not is_same_request:
                 raise Invalid(f"the request_id {self.id} was used for another request")
         return found
 

@@ -15,7 +15,7 @@ from lockd.rules.state.former_keys import Search
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Defaults, Event, Job, Meeting, Outcome, Pause, Run, Scope
 from lockd.rules.state.places import Cover
-from lockd.rules.state.records import Clearing, Kind, Record, Success
+from lockd.rules.state.records import Clearing, Record, RecordType, Success
 from lockd.rules.state.tickets import Remembered, Ticket
 
 Reply = TypeVar("Reply")
@@ -84,7 +84,7 @@ class Needs:
         """Ask whether the once key of each has succeeded."""
         for run in runs:
             if run.once:
-                self.want_once(run.claims[-1].key)
+                self.want_once(run.once_claim_key)
 
     def fresh_table_number(self) -> int:
         """Take one now, so that the names made from it can be looked up."""
@@ -92,7 +92,7 @@ class Needs:
         return self.counters.last_table_number
 
 
-class Remains(NamedTuple):
+class PurgePortion(NamedTuple):
     """As much of some purged runs as one transaction can delete."""
 
     of: Sequence[int]
@@ -115,7 +115,7 @@ class Past:
     # None for one that was looked for, and is not there.
     records: dict[tuple[type, str], Record | None] = field(default_factory=dict)
     former_keys: dict[Search, list[str]] = field(default_factory=dict)
-    remains: Remains | None = None
+    remains: PurgePortion | None = None
 
 
 @dataclass
@@ -138,7 +138,7 @@ class Transaction:
     new_requests: dict[str, Remembered] = field(default_factory=dict)
     # None is a deletion.
     changed_records: dict[tuple[type, str], Record | None] = field(default_factory=dict)
-    purged: Remains | None = None
+    purged: PurgePortion | None = None
     # By the keys of their names.
     changed_jobs: set[str] = field(default_factory=set)
     changed_job_states: set[str] = field(default_factory=set)
@@ -226,17 +226,17 @@ class Transaction:
         self.changed_pauses.add(scope.key)
         self.ledger.put_pause(scope, pause)
 
-    def get(self, kind: type[Kind], key: str) -> Kind | None:
+    def get(self, kind: type[RecordType], key: str) -> RecordType | None:
         """Return a record that was declared as needed, or saved in this turn."""
         for known in (self.changed_records, self.past.records):
             if (kind, key) in known:
-                return cast("Kind | None", known[kind, key])
+                return cast("RecordType | None", known[kind, key])
         raise Undeclared(f"{kind.__name__} {key!r}")
 
     def knows(self, kind: type[Record], key: str) -> bool:
         return (kind, key) in self.past.records
 
-    def record_of(self, run: Run, kind: type[Kind], key: str) -> Kind | None:
+    def record_of(self, run: Run, kind: type[RecordType], key: str) -> RecordType | None:
         """Return a record that belongs to the run."""
         if self.has_started(run):
             # It was not running when its records were asked for, and can have none stored.
@@ -274,7 +274,7 @@ class Transaction:
     def has_started(self, run: Run) -> bool:
         """Return whether it got its token in this transaction."""
         stored = self.stored.get(run.id, run)
-        return run.token != (stored and stored.token)
+        return run.token != (stored.token if stored else None)
 
     def run(self, run_id: int) -> Run | None:
         run = self.ledger.runs.get(run_id) or self.past.ended.get(run_id)
@@ -356,6 +356,7 @@ class Command(Request, ABC, Generic[Reply]):
 
     @cached_property
     def ticket(self) -> Ticket:
+        # The ticket is stored. If a command's class is renamed, a retry that spans the upgrade is refused.
         digest = crc32(ascii(self.gist()).encode())
         return Ticket(self.request_id, self.access.label, f"{type(self).__name__}:{digest:08x}")
 

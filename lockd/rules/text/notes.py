@@ -61,6 +61,11 @@ def params(typed: Mapping[str, str]) -> dict[str, str]:
     return dict(sorted(stored.items()))
 
 
+def packed_params(values: Mapping[str, str]) -> str:
+    """Write them as the status table's PARAMS column does: `A - 1;B - 2`."""
+    return ";".join([f"{name} - {value}" for name, value in values.items()])
+
+
 def _value(name: str, typed: str) -> str:
     if secrets.is_secret(name):
         return secrets.MASK

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from lockd.rules.state.places import HTTP_WAREHOUSES
-from lockd.rules.state.signs import Clue, Sign
+from lockd.rules.state.signs import Sign, SignKind
 
 _PLACES_NAMED = 3
 
@@ -34,7 +34,7 @@ _PROBE = "probe:PROGRAM"
 
 def warehouse(last_word: str) -> str:
     progress = f"lockd waits for {last_word}" if last_word else "lockd is looking for the run's sessions"
-    return f"{progress}. That clears by itself, and force-release --now does not wait."
+    return f"{progress}. That clears by itself. To free the name without waiting, use force-release --now."
 
 
 def watched_connection(name: str, is_covered: bool) -> str:
@@ -49,22 +49,24 @@ def unknown_connection(name: str) -> str:
         "Check that the run's sessions there have ended, and whether they committed. "
         "Then force-release the run. "
         f"To make this automatic, give lockd a login to that database with {_option(name)}. "
-        "If this address is a pooler's, add it to that URL as lockd_via."
+        "If this address is a connection pooler's, such as PgBouncer's, add it to that URL as lockd_via."
     )
 
 
 def unknown_remote(name: str, sign: Sign) -> str:
     remedy = "Check that this work has stopped, then force-release the run."
-    if sign.kind is Clue.UNTRACKED:
+    if sign.kind is SignKind.UNTRACKED:
         return remedy
-    if sign.kind is Clue.CLIENT and sign.place in HTTP_WAREHOUSES:
+    if sign.kind is SignKind.CLIENT and sign.place in HTTP_WAREHOUSES:
         means = f"a login with {_option(name, f'{sign.place}://...')}"
-    elif sign.kind in (Clue.HIDDEN, Clue.REQUEST, Clue.DECLARED):
+    elif sign.kind in (SignKind.HIDDEN, SignKind.REQUEST, SignKind.DECLARED):
         means = f"a login with {_option(name)}, or a probe with {_option(name, _PROBE)}"
     else:
         means = f"a probe with {_option(name, _PROBE)}"
     remedy += f" To make this automatic, give lockd {means}."
-    if sign.kind in (Clue.DECLARED, Clue.ANNOUNCED):
+    if _PROBE in means:
+        remedy += " A probe is a program of yours that tells lockd whether the work is still running."
+    if sign.kind in (SignKind.DECLARED, SignKind.ANNOUNCED):
         return remedy
     if sign.place == "ssh":
         remedy += " Or make ssh's whole command a `lockctl step`."

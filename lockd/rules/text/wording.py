@@ -90,18 +90,32 @@ def paused(pause: Pause, now: datetime) -> str:
     return f"{scope(pause.name, pause.prefix)} is paused{left} by {pause.paused_by}: {pause.reason}"
 
 
+def unknown_job(name: str) -> str:
+    return _never_seen(f"a job named {name}")
+
+
+def paused_unknown_name(name: str, prefix: bool) -> str:
+    if prefix:
+        return _never_seen(f"a name that starts with {name}, so the pause may stop nothing")
+    return _never_seen(f"the name {name}, so the pause may stop nothing") + ", or pause it as a prefix"
+
+
+def _never_seen(what: str) -> str:
+    return f"lockd has never seen {what}. Check its spelling"
+
+
 def _obstacle(blocker: Blocker, now: datetime) -> str:
     run = blocker.run
     if run is None:
         assert blocker.pause
         return paused(blocker.pause, now)
     who = f"run {run.id}" if run.name == blocker.name else label(run)
-    marks = (
-        caller(run.user, run.host),
-        run.pid and f"pid {run.pid}",
-        run.guid != MASK and f"GUID {run.guid}",
-    )
-    who += f" ({', '.join(mark for mark in marks if mark)})"
+    marks = [caller(run.user, run.host)]
+    if run.pid:
+        marks.append(f"pid {run.pid}")
+    if run.guid != MASK:
+        marks.append(f"GUID {run.guid}")
+    who += f" ({', '.join(marks)})"
     if run.started_at is None:
         return f"{who} is ahead in the queue for {blocker.name}"
     held = f"{who} has held {blocker.name} for {format_age((now - run.started_at).total_seconds())}"

@@ -20,7 +20,7 @@ _FAILURES_SEARCHED = 100_000
 _JOBS_TRACED = 50
 
 
-class Findings(NamedTuple):
+class JobsInTrouble(NamedTuple):
     """All by the keys of jobs' names."""
 
     troubled: set[str]
@@ -49,10 +49,10 @@ class Concerns(NamedTuple):
     left_out: int
 
 
-def find(connection: Connection, status: Status, now: datetime) -> Findings:
+def find(connection: Connection, status: Status, now: datetime) -> JobsInTrouble:
     scope, within = overview.live_scope(connection, status), status.within
     missed = select(jobs.c.name_key).where(jobs.c.missed, reader.in_prefixes(jobs.c.name_key, within))
-    return Findings(
+    return JobsInTrouble(
         troubled=set(connection.scalars(select(runs.c.name_key).where(scope, overview.IS_TROUBLED))),
         blocked=_blocked(connection, scope, status.access),
         failed=_still_failed(connection, within, now - overview.DAY),

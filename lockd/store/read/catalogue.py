@@ -19,7 +19,7 @@ from lockd_shared.names import fold
 RECENT_RUNS = 10
 
 
-class Entry(NamedTuple):
+class JobSummary(NamedTuple):
     job: Job
     # The live run that matters most.
     live: Run | None
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class Listing(NamedTuple):
-    entries: list[Entry]
+    entries: list[JobSummary]
     total: int
     need_attention: int
     # Others, whose last run failed more than a day ago.
@@ -85,7 +85,7 @@ def _matching(connection: Connection, keys: set[str], seen: ColumnElement[bool],
     return {key for key in keys if search in key or owners.get(key) in wanted}
 
 
-def _entries(connection: Connection, keys: list[str], found: attention.Findings) -> Iterator[Entry]:
+def _entries(connection: Connection, keys: list[str], found: attention.JobsInTrouble) -> Iterator[JobSummary]:
     settings = Settings(
         fetch_jobs(connection, jobs.c.name_key.in_(keys)),
         reader.pauses_that_may_cover(connection, keys),
@@ -106,7 +106,7 @@ def _entries(connection: Connection, keys: list[str], found: attention.Findings)
     failures = {run.name_key: run for run in reader.runs_by_id(connection, failed_ids)}
     troubled = found.keys
     for key in keys:
-        yield Entry(
+        yield JobSummary(
             job=settings.job(key if key in settings.jobs else overview.spelling(connection, key), key),
             live=current.get(key),
             recent=recent[key],

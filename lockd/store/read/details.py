@@ -24,7 +24,7 @@ from lockd.store.schema import UtcTime, events, feeds, runs, steps, work_tables
 _EXPORT_PAGE = 500
 _ROWS_AT_A_TIME = 250
 _STEPS, _EVENTS, _TABLES, _LOGS = range(4)
-_TOO_LARGE = "a run too large for this client, which needs an upgrade"
+_TOO_LARGE = "a run too large for one page, which needs in_parts"
 
 _RUN_IDS: BindParameter[int] = bindparam("runs", expanding=True)
 _STEP_ORDER = (steps.c.first_seen_at, steps.c.key)
@@ -71,10 +71,10 @@ class _Attached:
 
 
 def run(connection: Connection, run_id: int, access: Access) -> Run:
-    for found in runs_by_id(connection, [run_id]):
-        access.require_name(found.name_key)
-        return access.run(found)
-    raise Invalid(f"there is no run {run_id}; it may have been archived")
+    if not (found := runs_by_id(connection, [run_id])):
+        raise Invalid(f"there is no run {run_id}; it may have been archived")
+    access.require_name(found[0].name_key)
+    return access.run(found[0])
 
 
 def run_detail(connection: Connection, wanted: GetRun, now: datetime) -> RunDetail:

@@ -33,7 +33,8 @@ def page(connection: Connection, query: ListJobs) -> Jobs:
 
 
 def export(connection: Connection, query: ListJobs) -> JobsAsText:
-    token, room, tables = query.page_token, Room(), list[str]()
+    token, room = query.page_token, Room()
+    tables: list[str] = []
     defaults = sorted(fetch_defaults(connection, _wanted(job_defaults, query)), key=attrgetter("name_key"))
     entries: Iterator[Defaults | Job] = chain(
         (each for each in defaults if _PREFIXES + each.name_key > token),

@@ -133,7 +133,9 @@ def last_finished(connection: Connection, after_event: int | None) -> Iterator[R
             runs.c.status.in_(["C", "F"]), runs.c.ended_at.is_not(None)
         )
         recent = recent.order_by(runs.c.started_at.desc()).limit(_RECENT_RUNS)
-        ids = list(dict(reversed(connection.execute(recent).all())).values())[-_RECENT_NAMES:]
+        # Oldest first, so that each name is left with its newest run.
+        last_of_name = dict(reversed(connection.execute(recent).all()))
+        ids = list(last_of_name.values())[-_RECENT_NAMES:]
         wanted = bindparam("ids", ids, literal_execute=True)
     else:
         wanted = select(events.c.run_id).where(events.c.number > after_event, events.c.status.in_(["C", "F"]))

@@ -6,7 +6,7 @@ from itertools import islice
 
 from sqlalchemy import BindParameter, Connection, bindparam, func, select
 
-from lockd.rules.state.transaction import Remains
+from lockd.rules.state.transaction import PurgePortion
 from lockd.store.schema import counted_logs, error_logs, events, meetings, past_claims, runs, steps
 from lockd.store.write.recall import LONGEST_CATCH_UP
 from lockd.store.write.statements import Cursor, in_chunks
@@ -38,7 +38,7 @@ _STEPS_AND_EVENTS = [
 ]
 
 
-def remains(connection: Connection, run_ids: Sequence[int], revision: int) -> Remains:
+def remains(connection: Connection, run_ids: Sequence[int], revision: int) -> PurgePortion:
     there = (
         run_id
         for some in in_chunks(sorted(set(run_ids)))
@@ -55,10 +55,10 @@ def remains(connection: Connection, run_ids: Sequence[int], revision: int) -> Re
     if max(len(step_keys), len(numbers)) > _MOST_ROWS:
         step_keys, numbers, ids = step_keys[:_MOST_ROWS], numbers[:_MOST_ROWS], []
     are_recent = any(revision - revisions[each] < LONGEST_CATCH_UP for each in ids)
-    return Remains(run_ids, step_keys, numbers, ids, are_recent, len(ids) == len(left))
+    return PurgePortion(run_ids, step_keys, numbers, ids, are_recent, len(ids) == len(left))
 
 
-def delete(cursor: Cursor, portion: Remains) -> None:
+def delete(cursor: Cursor, portion: PurgePortion) -> None:
     cursor.delete(steps, "key", portion.step_keys)
     cursor.delete(events, "number", portion.event_numbers)
     for table, field in (*_OWNERS, (runs, "id")):

@@ -12,7 +12,7 @@ from lockd.rules.state.transaction import Needs, Past
 from lockd.store import former_keys, records_by_key
 from lockd.store.rows import ALL_RUNS, fetch_runs, runs_in_turn
 from lockd.store.schema import requests, runs
-from lockd.store.write.copy import Copy
+from lockd.store.write.ledger_copy import LedgerCopy
 from lockd.store.write.statements import Cursor
 
 _MOST_BYTES = 4 << 20
@@ -46,7 +46,7 @@ _REPEATS = (
 
 
 def recall(
-    connection: Connection, cursor: Cursor, copy: Copy, needs: Needs, may_give_up: bool
+    connection: Connection, cursor: Cursor, copy: LedgerCopy, needs: Needs, may_give_up: bool
 ) -> Past | None:
     """Return None if the ended runs that are needed turn out to be too much for one transaction."""
     known = map(Remembered._make, cursor.select(requests, Remembered._fields, needs.requests))

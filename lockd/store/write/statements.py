@@ -71,7 +71,7 @@ class Cursor:
         if len(keys) > MOST_PARAMETERS:
             return [row for some in in_chunks(keys) for row in self.select(table, fields, some)]
         # Padded to a power of two, so that few statements have to be compiled and prepared.
-        size = 1 << (len(keys) - 1).bit_length()
+        size = _power_of_two_at_least(len(keys))
         self._cursor.execute(
             _selection(self._dialect, table, fields, size), [*keys, *[""] * (size - len(keys))]
         )
@@ -115,14 +115,14 @@ class Cursor:
         another = "," + sql_for_one.rpartition("VALUES")[2]
         while rows:
             # A power of two, so that few statements have to be prepared.
-            size = 1 << min(len(rows), MOST_PARAMETERS // len(rows[0])).bit_length() - 1
+            size = _power_of_two_at_most(min(len(rows), MOST_PARAMETERS // len(rows[0])))
             self._cursor.execute(sql_for_one + another * (size - 1), [*chain.from_iterable(rows[:size])])
             rows = rows[size:]
 
     def _delete_together(self, sql_for_one: str, rows: Sequence[Row]) -> None:
         """For the same reason. The last value is repeated to make up a power of two."""
         for keys in in_chunks([key for (key,) in rows]):
-            size = 1 << (len(keys) - 1).bit_length()
+            size = _power_of_two_at_least(len(keys))
             sql = sql_for_one.replace("= ?", f"IN ({','.join('?' * size)})")
             self._cursor.execute(sql, keys + keys[-1:] * (size - len(keys)))
 
@@ -130,6 +130,14 @@ class Cursor:
 def in_chunks(values: Collection[Value]) -> Iterator[list[Value]]:
     listed = list(values)
     return (listed[start : start + MOST_PARAMETERS] for start in range(0, len(listed), MOST_PARAMETERS))
+
+
+def _power_of_two_at_least(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def _power_of_two_at_most(count: int) -> int:
+    return 1 << (count.bit_length() - 1)
 
 
 def _converted(rows: Iterable[Row], converters: _Converters) -> list[Iterable[Any]]:

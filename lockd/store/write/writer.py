@@ -13,9 +13,10 @@ from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Defaults, Event, Job, Meeting, Pause, Run, Scope
 from lockd.rules.state.tickets import Remembered
 from lockd.rules.state.transaction import Counters, Needs, Past, Transaction
+from lockd.rules.text import notes
 from lockd.store import postgresql, records_by_key
 from lockd.store.database import Database
-from lockd.store.rows import RUN_DEFAULTS, params_text
+from lockd.store.rows import RUN_DEFAULTS
 from lockd.store.schema import (
     claims,
     clock,
@@ -29,7 +30,7 @@ from lockd.store.schema import (
     runs,
 )
 from lockd.store.write import purging, recall
-from lockd.store.write.copy import CLOCK_COLUMNS, Copy, Head, News
+from lockd.store.write.ledger_copy import CLOCK_COLUMNS, Head, LedgerCopy, News
 from lockd.store.write.statements import Cursor, Fields, Row
 
 # A new row leaves out the other fields that are not set, which are then NULL.
@@ -59,7 +60,7 @@ _LONGEST_GAP_SECONDS = 0.5
 class Writing:
     connection: Connection
     cursor: Cursor
-    copy: Copy
+    copy: LedgerCopy
     counters: Counters
     stored_clock: float
     revision: int
@@ -116,13 +117,14 @@ class Writing:
         for run in tx.changed.values():
             row: dict[str, object] = {"id": run.id, "revision": self.revision}
             if (stored := tx.stored[run.id]) is None:
-                row = {**row, **_NEVER_NULL, **vars(run), "params_text": params_text(run)}
+                row = {**row, **_NEVER_NULL, **vars(run), "params_text": notes.packed_params(run.params)}
             else:
                 # Only what has changed is written: a heartbeat then costs three columns and one index.
                 row |= {field: new for field, new in vars(run).items() if new is not getattr(stored, field)}
             if run.open_steps or (stored and stored.open_steps):
                 row["has_late_step"] = any(step.overrun for step in run.open_steps)
-            (updated if stored else created)[tuple(row)].append(tuple(row.values()))
+            by_columns = updated if stored else created
+            by_columns[tuple(row)].append(tuple(row.values()))
         for write, groups in ((self.cursor.insert, created), (self.cursor.update, updated)):
             for fields, rows in groups.items():
                 write(runs, fields, rows)
@@ -137,7 +139,8 @@ class Writing:
                 outdated.append(run.id)
             if not run.has_ended:
                 current += [(run.id, claim.key, claim.slot) for claim in run.claims]
-            elif len(run.claims) > 1 + bool(run.once):
+            elif len(run.claims) > (2 if run.once else 1):
+                # It claimed more than its own name and its once key.
                 ended.append(run)
         self.cursor.delete(claims, "run_id", outdated)
         self.cursor.insert(claims, ("run_id", "name_key", "slot"), current)
@@ -183,7 +186,7 @@ class Writer:
     def transaction(self) -> Iterator[Writing]:
         with self._database.writing() as connection:
             kept = connection.info
-            copy: Copy | None = kept.pop(self, None)
+            copy: LedgerCopy | None = kept.pop(self, None)
             if copy is None or time.monotonic() - self._committed_at > _LONGEST_GAP_SECONDS:
                 copy = _nearly_current(connection, copy)
             cursor = Cursor(connection)
@@ -212,9 +215,9 @@ class Writer:
         kept[self], self._last_revision, self._committed_at = copy, writing.revision, time.monotonic()
 
 
-def _nearly_current(connection: Connection, copy: Copy | None) -> Copy:
+def _nearly_current(connection: Connection, copy: LedgerCopy | None) -> LedgerCopy:
     """Do most of the loading before the lock is taken."""
     if copy is None or Head.read(connection).revision - copy.head.revision >= recall.LONGEST_CATCH_UP:
-        copy = Copy(connection)
+        copy = LedgerCopy(connection)
     copy.catch_up(connection, Head.read(connection))
     return copy

@@ -13,48 +13,17 @@ from typing import NamedTuple
 
 from lockd.rules.leases import supervisors
 from lockd.rules.state import outstanding
+from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Expiry, Outcome, Run
 from lockd.rules.state.places import DATABASES, PROBE
-from lockd.rules.state.settlement import HOLDER, Connection, ConnectionState, Oversight
-from lockd.rules.state.signs import Clue
+from lockd.rules.state.settlement import HOLDER, Connection, ConnectionState, Oversight, split_address
+from lockd.rules.state.signs import SignKind
 from lockd_shared.databases import MYSQL_PORTS, POOLER_PORTS
 
 # The warehouse gives ages to the second at worst.
 _AGE_ERROR_SECONDS = 1.0
 # A connection can be this old before its holder has seen it and said so.
 _UNSEEN_SECONDS = 3.0
-
-
-class Session(NamedTuple):
-    id: str
-    # Tells it from a later session with the same id.
-    proof: str
-    login: str
-    # Those of lockd's runs only.
-    app_names: frozenset[str]
-    # Each address that the client's host is known by. There are none where that is in doubt.
-    client_addresses: frozenset[str]
-    # There is none over a Unix socket. It is 0 where the warehouse does not show it.
-    client_port: int | None
-    is_busy: bool
-    # In seconds. They differ where the warehouse does not record when a session began.
-    age_at_least: float
-    age_at_most: float
-    # That of its statement or transaction, where a name can pass from one client to the next.
-    work_age: float | None = None
-    # It outlives even a client that leaves in good order, as a prepared transaction does.
-    is_detached: bool = False
-
-
-class Survey(NamedTuple):
-    """A warehouse's sessions at one moment."""
-
-    sessions: list[Session]
-    # Where the warehouse is known to listen.
-    addresses: frozenset[str]
-    ports: frozenset[int]
-    # How the path of its Unix socket ends.
-    socket: str | None = None
 
 
 class Setup(NamedTuple):
@@ -70,7 +39,7 @@ class Setup(NamedTuple):
     own_addresses: frozenset[str] = frozenset()
 
 
-class Owner(IntEnum):
+class Ownership(IntEnum):
     STRANGER = 0
     UNSURE = 1
     RUN = 2
@@ -90,17 +59,17 @@ class Inquiry:
     # What `identified` was at earlier looks. Those sessions may have gone since.
     earlier: Sequence[Session] = ()
 
-    def owner(self, session: Session) -> Owner:
+    def owner(self, session: Session) -> Ownership:
         if self.setup.kind == PROBE:
-            return Owner.UNSURE
+            return Ownership.UNSURE
         found = self._by_marks(session)
-        if found is Owner.STRANGER and self._may_be_unmarked(session):
-            found = Owner.UNSURE
+        if found is Ownership.STRANGER and self._may_be_unmarked(session):
+            found = Ownership.UNSURE
         if self.run.outcome is Outcome.COMPLETE:
             # The statement of a success is part of its work.
-            found = min(found, Owner.UNSURE)
+            found = min(found, Ownership.UNSURE)
         # Its client has stopped, so an idle session of the run can write no more.
-        return Owner.STRANGER if found is Owner.UNSURE and not session.is_busy else found
+        return Ownership.STRANGER if found is Ownership.UNSURE and not session.is_busy else found
 
     @cached_property
     def own_servers(self) -> list[str]:
@@ -113,7 +82,7 @@ class Inquiry:
         now = [
             each
             for each in self.survey.sessions
-            if self._is_at_reported_port(each) or (each.is_busy and self._by_marks(each) is Owner.RUN)
+            if self._is_at_reported_port(each) or (each.is_busy and self._by_marks(each) is Ownership.RUN)
         ]
         return list({(each.id, each.proof): each for each in (*now, *self.earlier)}.values())
 
@@ -125,27 +94,27 @@ class Inquiry:
         named = [each for each in seen if self.run.app_name in each.app_names and not each.is_detached]
         return not all(map(self._may_be_direct, named))
 
-    def _by_marks(self, session: Session) -> Owner:
+    def _by_marks(self, session: Session) -> Ownership:
         if self._has_other_login(session):
-            return Owner.STRANGER
+            return Ownership.STRANGER
         is_named = self.run.app_name in session.app_names
         if session.is_detached:
             # Only its transaction manager knows whether to commit it.
-            return Owner.UNSURE if is_named else Owner.STRANGER
+            return Ownership.UNSURE if is_named else Ownership.STRANGER
         if self.setup.kind not in DATABASES:
-            return Owner.RUN if is_named else Owner.STRANGER
+            return Ownership.RUN if is_named else Ownership.STRANGER
         ports = [each for each in self.run.connections if _has_port_of(each, session)]
         if session.app_names and not is_named:
             is_nested = any(self._may_be_nested(each, session) for each in ports)
-            return Owner.UNSURE if is_nested else Owner.STRANGER
+            return Ownership.UNSURE if is_nested else Ownership.STRANGER
         matches = [self._by_address(each, session) for each in ports]
         if is_named:
             matches.append(self._by_name(session))
         elif (not (session.client_port and ports) and self._may_be_unreported(session)) or any(
             self._may_stand_for(each, session) for each in self._summaries
         ):
-            matches.append(Owner.UNSURE)
-        return max(matches, default=Owner.STRANGER)
+            matches.append(Ownership.UNSURE)
+        return max(matches, default=Ownership.STRANGER)
 
     def _has_other_login(self, session: Session) -> bool:
         logins = self.setup.logins
@@ -153,7 +122,7 @@ class Inquiry:
 
     def _may_be_nested(self, connection: Connection, session: Session) -> bool:
         """A block's sessions have the name of a run around it, and a run's tree has those of later runs."""
-        if not session.client_port or self._by_address(connection, session) is Owner.STRANGER:
+        if not session.client_port or self._by_address(connection, session) is Ownership.STRANGER:
             return False
         return connection.shared or max(session.app_names) > self.run.app_name
 
@@ -198,7 +167,7 @@ class Inquiry:
     def _has_work_anywhere(self) -> bool:
         """Whether a session of the run's may show neither its name nor the address that it came from."""
         run = self.run
-        if any(sign.kind in (Clue.HIDDEN, Clue.UNSTOPPED) for sign in outstanding.remote_signs(run)):
+        if any(sign.kind in (SignKind.HIDDEN, SignKind.UNSTOPPED) for sign in outstanding.remote_signs(run)):
             return True
         is_relayed = self.is_relayed()
         for each in self._unfound:
@@ -206,7 +175,9 @@ class Inquiry:
                 return True
         if any(run.app_name in each.app_names for each in self.identified):
             return False
-        is_unwatched = not run.is_minded and all(each.id == HOLDER for each in run.supervisors)
+        is_unwatched = not run.is_supervised_or_attended and all(
+            each.id == HOLDER for each in run.supervisors
+        )
         is_bare_plan = is_unwatched and not run.connections and self._holder is not Oversight.WATCHING
         return is_bare_plan or bool(self._relays and outstanding.is_cut_off(run))
 
@@ -266,31 +237,31 @@ class Inquiry:
         is_near = not session.client_port or not self._clients.isdisjoint(session.client_addresses)
         return bool(self._direct_servers) and may_be_unlisted and is_near
 
-    def _by_name(self, session: Session) -> Owner:
+    def _by_name(self, session: Session) -> Ownership:
         """PgBouncer leaves a session's name in place for its next client, if that one sets none."""
         settlement = self.run.settlement
         assert settlement
         if session.work_age is None:
-            return Owner.RUN
+            return Ownership.RUN
         if not session.is_busy:
-            return Owner.UNSURE if self._may_be_lent(session) else Owner.RUN
+            return Ownership.UNSURE if self._may_be_lent(session) else Ownership.RUN
         if session.work_age < self._since(settlement.began_at):
-            return Owner.UNSURE
+            return Ownership.UNSURE
         if self._summaries:
             # Nobody has counted the run's connections.
-            return Owner.RUN
+            return Ownership.RUN
         unclosed = [each for each in self.run.connections if each.state is not ConnectionState.CLOSED]
         orphans = list(filter(_is_orphan, unclosed))
         direct = [each for each in orphans if split_address(each.server)[1] in self.survey.ports]
         if session.client_port and any(each.client == f":{session.client_port}" for each in direct):
             # Its own client has gone, so no pooler stands in between.
-            return Owner.RUN
+            return Ownership.RUN
         live = len(unclosed) - len(orphans)
         named = sum(each.is_busy and self.run.app_name in each.app_names for each in self.survey.sessions)
         # A holder finds orphans only once the job has ended, so it has reported all that it will.
         if self._holder is Oversight.WATCHING or orphans:
-            return Owner.RUN if named <= live else Owner.UNSURE
-        return Owner.RUN if named <= max(live, 1) or not self.run.connections else Owner.UNSURE
+            return Ownership.RUN if named <= live else Ownership.UNSURE
+        return Ownership.RUN if named <= max(live, 1) or not self.run.connections else Ownership.UNSURE
 
     def _may_be_lent(self, session: Session) -> bool:
         """Return whether an idle session with the run's name may by now be a pooler's next client's."""
@@ -304,13 +275,15 @@ class Inquiry:
         if session.age_at_least > self._since(self.run.started_at) + _AGE_ERROR_SECONDS:
             return True
         # A supervisor that can count connections would have listed one of the run's own.
-        return self.run.is_minded and not (self._summaries or outstanding.is_cut_off(self.run))
+        return self.run.is_supervised_or_attended and not (
+            self._summaries or outstanding.is_cut_off(self.run)
+        )
 
-    def _by_address(self, connection: Connection, session: Session) -> Owner:
+    def _by_address(self, connection: Connection, session: Session) -> Ownership:
         assert self.run.started_at
         # The lease clock never runs ahead of real time, whatever is done to the wall clock.
         if session.age_at_most < self.clock - connection.reusable_after:
-            return Owner.STRANGER
+            return Ownership.STRANGER
         began_in_time = session.age_at_least >= self._since(connection.seen_at) >= 0
         predates_run = session.age_at_least > self._since(self.run.started_at) + _AGE_ERROR_SECONDS
         # A host can use one port towards two servers at once.
@@ -321,11 +294,11 @@ class Inquiry:
             and not predates_run
         )
         if connection.state is ConnectionState.CLOSED:
-            return Owner.UNSURE if fits else Owner.STRANGER
+            return Ownership.UNSURE if fits else Ownership.STRANGER
         if session.age_at_least > self._longest_life and not (session.client_port or connection.shared):
-            return Owner.STRANGER
+            return Ownership.STRANGER
         is_sure = fits and not connection.shared and self._is_from_its_reporter(connection, session)
-        return Owner.RUN if is_sure else Owner.UNSURE
+        return Ownership.RUN if is_sure else Ownership.UNSURE
 
     def _is_from_its_reporter(self, connection: Connection, session: Session) -> bool:
         """A key can claim any host and any port, but not the address that its request came from."""
@@ -367,7 +340,7 @@ class Inquiry:
             if step.id != HOLDER and step.oversight is Oversight.CUT_OFF
         ):
             return True
-        if not run.is_minded or self._holder is not Oversight.CUT_OFF:
+        if not run.is_supervised_or_attended or self._holder is not Oversight.CUT_OFF:
             return False
         silence = self._since(run.heartbeat_at)
         standstill = (
@@ -426,11 +399,6 @@ class Inquiry:
 
     def _since(self, moment: datetime) -> float:
         return (self.wall - moment).total_seconds()
-
-
-def split_address(address: str) -> tuple[str, int | None]:
-    host, _, port = address.rpartition(":")
-    return (host.strip("[]"), int(port)) if port.isdecimal() else (address, None)
 
 
 def _is_orphan(connection: Connection) -> bool:

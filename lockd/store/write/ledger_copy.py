@@ -59,7 +59,7 @@ class News:
     scopes: list[Scope] = field(default_factory=list)
 
 
-class Copy:
+class LedgerCopy:
     def __init__(self, connection: Connection) -> None:
         # The ledger is at least as new as this.
         self.head = Head.read(connection)
@@ -90,7 +90,7 @@ class Copy:
 
     def _reload_successes(self, connection: Connection, changed: list[Run]) -> None:
         """A complete run does not prove that its once key stands, since that may have been cleared."""
-        completed = {run.claims[-1].key for run in changed if run.once and run.outcome is Outcome.COMPLETE}
+        completed = {run.once_claim_key for run in changed if run.once and run.outcome is Outcome.COMPLETE}
         claimants = self.ledger.claimants
         claimed = {key for key in completed if claimants(key).waiting or claimants(key).writers}
         for keys in in_chunks(claimed | self.ledger.spent_keys):
@@ -109,8 +109,10 @@ class Copy:
         ):
             if kind not in _JOB_EVENTS:
                 scopes.add(Scope(key, is_prefix))
+            elif is_prefix:
+                prefixes.add(key)
             else:
-                (prefixes if is_prefix else job_keys).add(key)
+                job_keys.add(key)
         if prefixes:
             defaults = {each.name_key: each for each in fetch_defaults(connection)}
             self.ledger.settings.put_defaults({key: defaults.get(key) for key in prefixes})

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable
 
 
-class Sightings:
+class Appearances:
     def __init__(self) -> None:
         # For each, bounds on when it began, on the monotonic clock.
         self._began: dict[Hashable, tuple[float, float]] = {}
