@@ -78,7 +78,7 @@ async def serve(options: ServeOptions, server_log: Log) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    # The write loop gives up the interpreter at every row, and must not wait long to have it back.
+    # The write loop releases the interpreter's lock at every row, and must not wait long to have it back.
     sys.setswitchinterval(_SWITCH_SECONDS)
 
     async with AsyncExitStack() as parts:

@@ -1,4 +1,4 @@
-"""The Session stream: many calls in each frame, each answered exactly as its unary twin would be."""
+"""The proto's Session RPC: a stream with many calls in each frame, each answered as if it came alone."""
 
 import asyncio
 import time

@@ -203,7 +203,11 @@ class Gate:
 
 
 def _in_force(lines: Sequence[_Line], before: dict[str, Access]) -> dict[str, Access]:
-    """A slip of the editor must not cut off running loads, nor undo a revocation beside it."""
+    """Return the keys that apply after the file was edited, perhaps badly.
+
+    A key whose line is now broken goes on working, so that a typo cuts off no running load. A key that was
+    removed in the same edit is still revoked.
+    """
     sound = {line.key.sha256: line.key.access() for line in lines if line.key}
     slips = "".join(line.text for line in lines if line.is_broken and line.text.lstrip().startswith("{"))
     is_wrecked = not sound and any(line.is_broken for line in lines)

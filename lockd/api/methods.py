@@ -123,7 +123,7 @@ class Api:
     gate: Gate
 
     def __post_init__(self) -> None:
-        # One thread, since all of them take turns with the write loop for the interpreter.
+        # Only one thread, since each would compete with the write loop for the interpreter's lock.
         self._checker = ThreadPoolExecutor(1, "large-requests")
         self._bulky_reads = asyncio.Semaphore(_BULKY_AT_A_TIME)
         self._large_bytes = 0

@@ -146,6 +146,7 @@ class Committer:
         return Committed(in_order, news, tx.counters.last_event, tx.events, decided.has_chores_left)
 
     def _must_save_clock(self, tx: Transaction, writing: Writing) -> bool:
+        """Return whether to save the lease clock, in a transaction that changed nothing else."""
         hold = tx.ledger.settings.recovery_hold
         moments = [
             each for each in (tx.ledger.deadlines.soonest, hold and hold.clock_ends) if each is not None
@@ -155,14 +156,18 @@ class Committer:
             return True
         if not moments or not self._is_alone:
             return bool(moments)
-        # What a restart forgets of the clock only lengthens a lease, by a small share of what was left.
+        # A lone server saves it only now and then. Time that a restart forgets only lengthens a lease, by a
+        # small share of what it had left.
         return tx.clock - writing.stored_clock >= _UNSAVED_SHARE * (min(moments) - tx.clock)
 
 
 def _recall_for_most(
     writing: Writing, commands: Sequence[Command[Any]], wall: datetime
 ) -> tuple[list[int], Past]:
-    """Return the positions of the commands for which there is time to load what they need, and that."""
+    """Load what the commands need, for as many of them as fit in one transaction.
+
+    Return their positions in `commands`, and what was loaded.
+    """
     most = len(commands)
     while True:
         needs, taken = Needs(writing.counters, wall), []

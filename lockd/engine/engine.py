@@ -239,7 +239,7 @@ class Engine:
                 request.dry_run
             )
 
-        # One at a time, since each takes turns with the write loop for the interpreter.
+        # One file at a time, since each competes with the write loop for the interpreter's lock.
         async with self._applying:
             switch, applied = await self.read(prepare)
             if request.dry_run or not switch.change_set.changes:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 # Well inside one step of the lease clock, so that the clock keeps up with real time.
 TICK_SECONDS = bounds.CLOCK_STEP_SECONDS / 2
-# Of each lane.
+# How many commands of each lane one transaction takes.
 BATCH_SIZE = 100
 # Short enough for a waiter to reach another replica before its turn lapses.
 STALL_SECONDS = 1.5

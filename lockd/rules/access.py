@@ -31,7 +31,11 @@ class Access(NamedTuple):
         return not self.prefixes or name_key.startswith(self.prefixes)
 
     def shown(self, blockers: list[Blocker]) -> list[Blocker]:
-        """Of another team's run, say only which it is and who started it. Of their names, say nothing."""
+        """Return the blockers as this key may see them.
+
+        Of another team's run it is told only which run that is, and who started it. A blocker on a name
+        outside its prefixes is left out.
+        """
         if not self.prefixes:
             return blockers
         return [
@@ -41,7 +45,7 @@ class Access(NamedTuple):
         ]
 
     def run(self, run: Run) -> Run:
-        """Return one that the key may see, without its waits on names that the key could not check."""
+        """Return a run that the key may see, less its waits for names outside the key's prefixes."""
         if not (self.prefixes and run.waited_for):
             return run
         return revised(run, waited_for=tuple(wait for wait in run.waited_for if self.sees(fold(wait.name))))
@@ -52,6 +56,7 @@ class Access(NamedTuple):
         return reply._replace(run=self.run(run)) if run and run.waited_for else reply
 
     def rival(self, run: Run) -> Run:
+        """Return the run, with its details hidden if it is outside the key's prefixes."""
         if self.sees(run.name_key):
             return run
         return revised(

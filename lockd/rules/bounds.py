@@ -22,7 +22,7 @@ VAR_CHARACTERS = 10_000
 TABLE_NAME_CHARACTERS = 1024
 ATTEMPTS = 1_000_000
 CONNECTIONS = 1000
-# Those that are remembered for a name, and that are told apart when connections are summed up.
+# How many database servers are remembered for a name, and are told apart when connections are summed up.
 SERVERS = 20
 SUPERVISORS = 500
 PROGRAMS = 20
@@ -35,7 +35,7 @@ ADDRESS_CHARACTERS = 120
 PAUSES = 10_000
 RECEIVERS_PER_JOB = 20
 JOBS_PER_FILE = 20_000
-# They share one transaction, and no heartbeat may wait as much as a second for it.
+# The changes of one file share a transaction, which must not hold up a heartbeat for as much as a second.
 CHANGES_PER_APPLY = 11_000
 PREFIX_DEFAULTS = 1000
 JOBS_IN_METRICS = 2000
@@ -75,7 +75,8 @@ SETTLING_PATIENCE_SECONDS = 60.0
 BRIEF_SETTLING_SECONDS = 5.0
 # Nobody is watching after this much silence, or after a TTL if that is less.
 SUPERVISOR_SILENCE_SECONDS = 120.0
-# What an expiry under `release`, which chooses time over proof, allows for ending its sessions.
+# How long a run that expires under `release` waits for lockd to end its sessions. It is then freed without
+# proof.
 RELEASE_SETTLING_SECONDS = 10.0
 # How long a request that will not queue still waits for sessions that lockd is ending.
 SETTLING_GRACE_SECONDS = 2.0

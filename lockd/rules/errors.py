@@ -18,7 +18,7 @@ class NotPermitted(Rejection):
 
 
 class QueueFull(Rejection):
-    """The name has as many waiters as it may have."""
+    """There is no room for this now: a queue or a limit of memory is full, or a step must wait."""
 
 
 class TryAgain(Rejection):

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 
 class Appearances:
     def __init__(self) -> None:
-        # For each, bounds on when it began, on the monotonic clock.
+        # The earliest and the latest time at which each can have begun, on the monotonic clock.
         self._began: dict[Hashable, tuple[float, float]] = {}
         self._asked_at = -math.inf
 

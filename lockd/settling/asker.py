@@ -1,4 +1,4 @@
-"""When one place is asked. Each question has a thread, so that a place which hangs delays no other."""
+"""Decides when to ask one place. Each question has a thread, so that a place which hangs delays no other."""
 
 import logging
 import math
@@ -80,7 +80,8 @@ class Asker:
 
     def _needs_upkeep(self, now: float) -> bool:
         is_watch_due = self.place.must_be_watched and now - self._asked_at >= _WATCH_SECONDS
-        # A bad login is in the log before a run needs it. More checks would keep a serverless database awake.
+        # The login is checked until it first works, so that a bad one is in the log before a run needs it.
+        # More checks would keep a serverless database awake.
         return is_watch_due or (not self._has_answered and self._is_check_due(now))
 
     def _is_check_due(self, now: float) -> bool:
@@ -91,7 +92,7 @@ class Asker:
         if self.place.kind != PROBE:
             self._list(cases, clock)
             return
-        # A probe speaks of one run at a time, and no answer about one must not hold the others.
+        # A probe is asked about one run at a time, so that a missing answer about one run holds up no other.
         for run, case in cases:
             if case.due_at <= time.monotonic():
                 self._list([(run, case)], clock)
@@ -137,7 +138,7 @@ class Asker:
         return Setup(self.place.kind, self._option.logins, via, self.place.pace.lag_seconds, own)
 
     def _placed(self, survey: Survey) -> Survey:
-        """A supervisor can take an HTTP warehouse for a database, and then reports its connections there."""
+        """Add where this HTTP warehouse listens, since a supervisor may report connections to it."""
         url = self._option.url
         return survey._replace(addresses=addresses_of(url.host or ""), ports=listening_ports(url))
 

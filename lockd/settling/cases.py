@@ -35,13 +35,14 @@ class Case:
     identified: Sequence[Session] = ()
     finding: Finding = field(default_factory=Finding)
     host_addresses: frozenset[str] | None = None
-    # The work had stopped by then.
+    # When lockd began to ask. The run's job had stopped by then.
     opened_at: float = field(default_factory=time.monotonic)
     due_at: float = 0
     _delay_seconds: float = 0
-    # The keys of those that the last full listing had. Unset until there is one.
+    # The keys of the sessions that may have been the run's, in the last listing that was late enough to show
+    # them all. It is unset until there is one.
     _suspects: set[tuple[str, str]] | None = None
-    # None of those could start anything more.
+    # All of those sessions are detached, so none could start anything more.
     _are_suspects_detached: bool = False
 
     def reopened(self, look: int) -> "Case":

@@ -40,6 +40,6 @@ def server_time(date_header: str | None) -> float:
 
 
 def dated_query(query_id: str, login: str, age_seconds: float, tags: Iterable[str], text: str) -> Session:
-    """Describe one whose age was measured from a Date header, which drops the fraction of a second."""
+    """Describe a query whose age was measured from a Date header, which has only whole seconds."""
     found = query(query_id, login, max(age_seconds, 0), tags, text)
     return found._replace(age_at_most=found.age_at_most + 1)

@@ -54,7 +54,7 @@ class WarehouseOption(NamedTuple):
     prefix: str
     # Without lockd's own parameters. A probe's program is its `database`.
     url: URL
-    # Those that the prefix's jobs use, folded. With none, any login may be theirs.
+    # The logins that the prefix's jobs use, folded. If none are given, any login may be theirs.
     logins: frozenset[str] = frozenset()
     # The host and port of each pooler or proxy in front of it.
     via: tuple[tuple[str, int], ...] = ()
@@ -96,7 +96,7 @@ def open_place(url: URL) -> Place:
 
 
 def listening_ports(url: URL) -> frozenset[int]:
-    """Return those of an HTTP warehouse. Beside one on an unusual port, the usual ones may be another's."""
+    """Return an HTTP warehouse's ports. If its URL has an unusual one, the usual ones may be another's."""
     usual = ADAPTERS[url.get_backend_name()].ports
     return usual if url.port is None or url.port in usual else frozenset({url.port})
 

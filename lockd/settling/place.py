@@ -35,12 +35,14 @@ class QuestionPace(NamedTuple):
 
 
 class Place(ABC):
+    """A warehouse or a probe: somewhere that lockd can ask whether a run's work is still going on."""
+
     # As in its URL, and as a supervisor names the client of such a warehouse.
     kind: str
     pace: QuestionPace
     # Where it is, for people. It has no secret.
     label: str
-    # Those of a SQL database, by which a supervisor knows a connection to it.
+    # The ports of a SQL database, by which a supervisor recognises a connection to it.
     ports: frozenset[int] = frozenset()
     # It does not record when a session began, so lockd has to see each one appear.
     must_be_watched = False
@@ -63,7 +65,7 @@ class Place(ABC):
 
 
 def query(query_id: str, login: str, age_seconds: float, tags: Iterable[str], text: str = "") -> Session:
-    """Describe one that has yet to end, in a warehouse that has no sessions to speak of."""
+    """Describe a running query as a session, for a warehouse that has no sessions."""
     ends = text[:_LONGEST_COMMENTS], text[-_LONGEST_COMMENTS:]
     comments = [comment for end in ends for comment in _COMMENTS.findall(end)]
     names = frozenset(name for tag in (*tags, *comments) for name in _RUN_NAME.findall(tag))

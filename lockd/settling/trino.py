@@ -79,7 +79,10 @@ class Trino(Place):
         return reply.status not in (_ALREADY_DONE, _GONE)
 
     def _listing(self) -> list[ListedQuery]:
-        """Access control filters it in silence. But it keeps the last hundred, so others' should show."""
+        """Return the queries, once it is clear that access control is not hiding other users'.
+
+        Trino gives no error when it hides them. But it lists its last hundred queries, so some should show.
+        """
         listing = self._get_listing()
         if any(_login(each) != self._user for each in listing):
             return listing

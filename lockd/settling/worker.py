@@ -41,7 +41,7 @@ class Settler(Sink):
         return len(events)
 
     def _review_coverage(self) -> None:
-        """An operator who adds the login that a stale run's remedy names expects it to clear that run."""
+        """If lockd has been restarted with a new login, use it for the runs that were already settling."""
         with self._database.reading() as connection:
             settling, _ = reader.settling(connection)
         if settling:
@@ -107,7 +107,7 @@ class Settler(Sink):
         )
 
     def _forget_told(self, report: ReportSessions) -> None:
-        """Only now, so that a report which failed loses no event."""
+        """Forget the ended sessions only once they are on record, so that a failed report loses no event."""
         for case in self._cases(report.run_id):
             while case.unreported and case.unreported[0] in report.ended:
                 case.unreported.popleft()

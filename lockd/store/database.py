@@ -34,7 +34,7 @@ class DatabaseError(Exception):
 
 
 class DatabaseAway(DatabaseError):
-    """It may yet come."""
+    """The database is down or not ready, so it is worth trying again."""
 
 
 def explain(error: DBAPIError) -> str:

@@ -80,7 +80,7 @@ def _reflect(connection: Connection, name: str, schema: str | None) -> Table:
 
 
 def _ask_for_zone(connection: Connection, table: Table) -> None:
-    """Rows in UTC would sort wrongly among rows in local time."""
+    """Ask for a time zone if the table has rows of its own, among which rows in UTC would sort wrongly."""
 
     def has(condition: Any) -> bool:
         return connection.execute(select(table.c.job_id).where(condition).limit(1)).first() is not None

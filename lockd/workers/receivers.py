@@ -13,7 +13,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 class Receiver(NamedTuple):
     name: str | None
     url: str
-    # Its name has other URLs too.
+    # Other --alert URLs have the same receiver's name.
     has_company: bool = False
 
     @property

@@ -41,7 +41,7 @@ def feed_key(kind: str, place: str) -> str:
 
 
 class Checkpoint(NamedTuple):
-    """One value, so that a cursor is never saved with the memory of another."""
+    """A cursor and its memory. They are one value, so that one is never saved without the other."""
 
     cursor: int
     memory: Memory
@@ -53,7 +53,7 @@ class Consumer(ABC):
     from_start = False
     # How long to wait for an event before the next upkeep.
     idle_seconds = 1.0
-    # What its last delivery lacked, though it counts as done. It holds no secret.
+    # What went wrong with its last delivery, if that still counted as done. It holds no secret.
     shortfall: str | None = None
     # Set by the runner. False once another replica could have taken over.
     is_still_ours: Callable[[], bool] = staticmethod(lambda: True)
@@ -230,7 +230,8 @@ async def start_all(
     replaced = {
         consumer.key: [] if consumer.key in known else consumer.predecessors(gone) for consumer in consumers
     }
-    # The last heir of a feed deletes it, so those that replace the most come last.
+    # Several new feeds may replace one old feed, and the last of them deletes it. So those that replace the
+    # most are started last.
     for consumer in sorted(consumers, key=lambda consumer: len(replaced[consumer.key])):
         runner, its_own = Runner(engine, database, consumer, replica), replaced.pop(consumer.key)
         await runner.start(its_own, any(key in others for others in replaced.values() for key in its_own))

@@ -96,7 +96,7 @@ class Succeeded(OneName):
         return claims.once_claim(self.name, self.once).key
 
     def settle_key(self, now: datetime, job: Job) -> None:
-        """A reply that is held over midnight is still about the day on which it was asked for."""
+        """Make the once key, and keep it. A reply that is held over midnight is still about the same day."""
         self.once = self.once or start_periods.current(job, self.period.period_at(now, job.timezone), now).key
 
     def answer(self, success: Success | None) -> SuccessReply:
@@ -261,7 +261,7 @@ class GetRun(Request):
 
 
 def settled_step(run: Run, step: Step) -> Step:
-    """Bring a stored step up to date from its run. One still open when that ended has failed."""
+    """Bring a stored step up to date from its run. A step that was open when its run ended has failed."""
     if step.status != Letter.RUNNING:
         return step
     if run.ended_at or (run.is_settling and run.outcome is not Outcome.COMPLETE):

@@ -14,7 +14,7 @@ _ROW_SAMPLES = 30
 
 
 def doubts(baseline: Baseline | None, run: Run) -> str | None:
-    """`baseline` does not have this run yet."""
+    """Say why a success looks wrong, if it does. `baseline` must not have this run yet."""
     # A later attempt may have had little left to do.
     if baseline is None or run.attempt > 1:
         return run.log_doubt
@@ -45,7 +45,7 @@ def _haste(baseline: Baseline, run: Run) -> str | None:
 
 def _emptiness(baseline: Baseline, run: Run) -> str | None:
     rows = baseline.rows
-    # One empty run may have been a fault too. More are a habit.
+    # One earlier run with no rows may have been a fault too. With more, that is normal for this job.
     if not rows or _loaded(run) or len(rows) < _FEWEST_SAMPLES or rows.count(0) > 1:
         return None
     usual = median_low(rows)

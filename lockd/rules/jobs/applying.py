@@ -1,4 +1,4 @@
-"""Applying a file of jobs. It is checked and worded beforehand, so that one short transaction switches."""
+"""Applying a file of jobs. It is checked beforehand, so that one short transaction makes the changes."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -134,7 +134,7 @@ class ApplyJobs(Request):
 
 @dataclass(kw_only=True)
 class Switch(Command[bool]):
-    """Carry out a plan. Reply False, and change nothing, if it is out of date."""
+    """Make a set of changes. If the settings have changed since it was worked out, reply False instead."""
 
     request: ApplyJobs
     change_set: ChangeSet

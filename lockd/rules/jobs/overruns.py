@@ -9,7 +9,8 @@ from lockd.rules.state.records import Baseline
 _SAMPLES = 10
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# The factor in tenths, for a median under so many minutes. Teams know these bands, odd edges and all.
+# The limit is the median times a factor. Each pair is the minutes that the median is under, and the factor in
+# tenths. Teams already know these bands, so their odd edges are kept.
 _BANDS = ((5, 40), (10, 30), (20, 15), (math.inf, 13))
 
 

@@ -16,7 +16,8 @@ from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import notes
 from lockd_shared.durations import format_age, format_duration
 
-# A deadline that is noticed this late passed while lockd was down. Holders get as long again to report.
+# A deadline that is noticed this late must have passed while lockd was down. A job that is running then gets
+# this long to report a success.
 _OUTAGE = timedelta(minutes=1)
 _CRON_WORK = 10
 _CHECKED_AT_A_TIME = 80
@@ -27,7 +28,7 @@ def timed(tx: Transaction, job: Job) -> Job:
     effective = tx.ledger.settings.with_defaults(job)
     if job.timetable == effective.wanted_timetable:
         return _awaiting(job, effective, job.scheduled_at)
-    # A new schedule expects nothing of the past.
+    # A new schedule counts only the starts that are still to come.
     job = job._replace(
         timetable=effective.wanted_timetable, missed=job.missed and not job.timetable, key_lag=None
     )
@@ -46,7 +47,11 @@ def reschedule_one(tx: Transaction) -> bool:
 
 
 def after_success(tx: Transaction, job: Job, run: Run) -> Job:
-    """It meets the starts of its period that were due when it began. An older run had older data."""
+    """Return the job after this success, which may meet the start that the job awaits.
+
+    A success meets the starts of its own period that were due when it began. It does not meet later ones,
+    since it loaded older data than they would.
+    """
     if not job.schedule:
         return job
     job, effective = timed(tx, job), tx.ledger.settings.with_defaults(job)
@@ -54,7 +59,8 @@ def after_success(tx: Transaction, job: Job, run: Run) -> Job:
         return job
     until = start_periods.meets_until(effective, run)
     is_met = until is not None and until >= job.scheduled_at
-    # A job that loads tomorrow, and was late, has not thereby done tomorrow's start in advance.
+    # A job that loads tomorrow's data may have run late. That run belongs to the start that was missed, and
+    # must not count for tomorrow's start too.
     may_load_ahead = job.missed and job.key_lag is None
     is_late = may_load_ahead and periods.is_to_come(run.once or "", run.started_at, effective.timezone)
     if run.token and (is_met or is_late):
@@ -114,7 +120,7 @@ def check_one(tx: Transaction) -> bool:
     if job != stored or job.deadline_at is None:
         tx.save_job_state(job)
     elif not _has_its_records(tx, job):
-        # It is the first of the next transaction, which follows at once.
+        # Check it again first thing in the next transaction, which follows at once and loads its records.
         settings.schedule_checks.set(key, min(tx.wall, job.deadline_at + INSTANT))
         tx.ledger.work += bounds.SHARE_OF_WORK
     elif _is_done_in_advance(tx, job):
@@ -133,13 +139,13 @@ def needs_the_pauses(tx: Transaction) -> bool:
 
 
 def count_waits(tx: Transaction, job: Job) -> None:
-    """An alert reads the stored run, which is otherwise only as new as its last poll."""
+    """Store whom the job's waiting run has waited for so far, so that the alert can say."""
     if run := next((run for run in _live_runs(tx, job) if run.state is State.WAITING), None):
         tx.put(waits.counted(tx, run))
 
 
 def _awaited_periods(ledger: Ledger, job: Job) -> dict[str, Period]:
-    """Return them by the keys that their successes would have."""
+    """Return the periods that the awaited start may load, by the keys that their successes would have."""
     effective = ledger.settings.with_defaults(job)
     found = start_periods.of_start(effective, job.scheduled_at) if job.scheduled_at else []
     return {job.name_key + ONCE_SEPARATOR + period.key.lower(): period for period in found}
@@ -151,7 +157,7 @@ def _has_its_records(tx: Transaction, job: Job) -> bool:
 
 
 def _is_done_in_advance(tx: Transaction, job: Job) -> bool:
-    """A start that would only be skipped, as on a holiday that has been marked, need not come."""
+    """Return whether the awaited start's key is spent already, as for a holiday that was marked as done."""
     effective, baseline = tx.ledger.settings.with_defaults(job), tx.get(Baseline, job.name_key)
     return any(
         success.run_id != job.met_by and start_periods.could_be_next(effective, period, baseline)
@@ -170,6 +176,7 @@ def _excuse(tx: Transaction, job: Job, deadline: datetime) -> None:
 
 
 def _judge(tx: Transaction, job: Job, deadline: datetime) -> None:
+    """The deadline has passed. Record a miss, unless a pause or an outage of lockd excuses it."""
     settings = tx.ledger.settings
     assert job.scheduled_at
     allowed = deadline - job.scheduled_at
@@ -230,7 +237,7 @@ def _counts(tx: Transaction, job: Job, run: Run) -> bool:
 
 
 def _pauses(tx: Transaction, job: Job, moment: datetime) -> list[Pause]:
-    # Nobody chose lockd's own pause, so somebody must hear of what it costs.
+    # lockd's own pause excuses no deadline. Nobody chose it, so somebody must be told what it has cost.
     chosen = (pause for pause in tx.ledger.settings.covering(job.name_key) if pause.scope != EVERY_NAME)
     return [pause for pause in chosen if pause.until is None or pause.until >= moment]
 

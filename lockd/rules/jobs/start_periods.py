@@ -14,11 +14,12 @@ from lockd.rules.state.records import Baseline
 from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Transaction
 
-# A launcher's clock may be ahead. Under half a minute, so that no run is taken for the next minute's.
+# How early a run may begin and still count for a start, since its scheduler's clock may be ahead. It is under
+# half a minute, so that no run is taken for the next minute's.
 EARLY = timedelta(seconds=25)
 # A request that comes this soon after a start is the scheduler's own.
 _ON_TIME = timedelta(minutes=2)
-# A key that is further from its start than this many periods is a slip, and teaches nothing.
+# The lags, in periods, that lockd will learn. A key that is further from its start is taken for a mistake.
 _LAGS = range(-7, 400)
 
 

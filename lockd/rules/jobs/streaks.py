@@ -1,7 +1,7 @@
-"""Which of a job's repeated troubles are worth telling, and when it has recovered.
+"""Which of a job's repeated troubles are worth an alert, and when it has recovered.
 
-This is a fold over the event log, by the events' own times. A receiver stores its result together with its
-cursor, so it hears the same whether it was up or down, and whichever replica serves it.
+This goes through the event log in order, and uses only the events' own times. A receiver stores the result
+with its cursor. So it gets the same alerts whether or not it was down, and whichever replica serves it.
 """
 
 from hashlib import blake2s
@@ -34,7 +34,8 @@ class Streak(NamedTuple):
     # In seconds since 1970.
     since: int
     told_at: int
-    # Of the runs concerned, which they put in order. 0 if there was no run.
+    # The tokens of the streak's first and last runs, which show whether another run came before or after.
+    # They are 0 if there was no run.
     first_token: int
     last_token: int
 
@@ -96,7 +97,7 @@ def _is_marked_success(event: Event) -> bool:
 
 
 def _is_overrun_of_run(event: Event) -> bool:
-    """That run may be hung, and hold up all others until somebody looks."""
+    """A whole run's overrun is always told, since that run may be hung and holding up all the others."""
     return event.kind == "overrun" and not event.description.startswith("Step ")
 
 
@@ -174,7 +175,7 @@ class _Streaks:
         return notice
 
     def steady(self, notice: Notice) -> Notice:
-        """No recovery is told while a job flaps, or the last word on it could be good while it fails."""
+        """Count a success. While a job flaps, no recovery is announced, since it would soon be untrue."""
         is_flapping = False
         for kind in _OUTAGES:
             relapses, ended = self._relapses(kind), notice.recovered_from.get(kind)

@@ -18,7 +18,7 @@ from lockd.rules.state.sparse import revised
 from lockd.rules.state.transaction import Needs, Transaction
 from lockd.rules.text import identifiers, notes
 
-# A report of no more than this is summed up when there is no room for it, and never refused.
+# A report with this many connections or fewer is never refused. If memory is short, it is summed up.
 _FEW_CONNECTIONS = 50
 
 
@@ -30,7 +30,8 @@ class Occasion(Enum):
 
 
 class Account(NamedTuple):
-    # None if the request names none, and so may clear nobody's programs.
+    # The id of the supervisor that sent it. It is None if the request names none, and such a request cannot
+    # clear anybody's programs.
     supervisor: str | None
     sightings: Sequence[Sighting]
     programs: Sequence[str] = ()
@@ -81,7 +82,7 @@ def checked(supervisor: Mapping[str, Any] | None, reported: Sequence[Mapping[str
 
 
 def noted(tx: Transaction, run: Run, account: Account, occasion: Occasion = Occasion.PROGRESS) -> Run:
-    """Return the run as the account leaves it."""
+    """Return the run, updated with what the account says."""
     if run.observed:
         return run
     if account.sightings:
@@ -98,7 +99,7 @@ def noted(tx: Transaction, run: Run, account: Account, occasion: Occasion = Occa
 
 
 def all_closed(tx: Transaction, run: Run) -> Run:
-    """The holder's word that none of its own connections is open."""
+    """Return the run after its holder has said that none of its own connections is open."""
     if run.connections:
         run = connections.concluded(run, HOLDER, ConnectionState.CLOSED)
     return supervisors.with_holder(tx, run, Oversight.WATCHING) if run.is_settling else run
@@ -106,7 +107,8 @@ def all_closed(tx: Transaction, run: Run) -> Run:
 
 def _from_supervisor(tx: Transaction, run: Run, account: Account, own_id: str, occasion: Occasion) -> Run:
     if (known := supervisors.find(run, own_id)) and _is_outdated(account, known):
-        # A kept ending has no time of its own, and work that was cut short stays so.
+        # An ending that a host kept and delivered later has no `reported` time, so it seems outdated. If it
+        # says that the work was cut short, that still counts.
         return remote_work.noted(tx, run, known.signs, True) if account.was_cut_short else run
     is_empty = account.is_empty and not (run.supervisors or run.connections)
     if is_empty and own_id == HOLDER and occasion is Occasion.PROGRESS:
@@ -126,13 +128,14 @@ def _from_supervisor(tx: Transaction, run: Run, account: Account, own_id: str, o
 
 
 def _is_outdated(account: Account, known: Supervisor) -> bool:
-    """A try that timed out can arrive after a later one."""
+    """Return whether a later report has been heard already. A try that timed out can arrive late."""
     if known.oversight is Oversight.FINISHED:
         return account.reported <= known.reported
     return account.reported < known.reported
 
 
 def _from_anybody(tx: Transaction, run: Run, seen: Sequence[Sighting], occasion: Occasion) -> Run:
+    """Note the connections of a request that names no supervisor."""
     if run.attended or occasion is Occasion.END_OF_STEP:
         run = connections.added(tx, run, seen)
     elif not connections.is_overtaken(run, seen):
@@ -141,7 +144,7 @@ def _from_anybody(tx: Transaction, run: Run, seen: Sequence[Sighting], occasion:
 
 
 def _within_bounds(tx: Transaction, before: Run, run: Run, account: Account, occasion: Occasion) -> Run:
-    """Detail is given up to save memory, but nothing that may be writing is ever forgotten."""
+    """Keep the run within its limits. This gives up detail, but forgets nothing that may be writing."""
     may_refuse = occasion is Occasion.PROGRESS
     own_id = account.supervisor or HOLDER
     is_new_step = account.is_of_a_step and supervisors.find(before, own_id) is None

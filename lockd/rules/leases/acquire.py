@@ -105,7 +105,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
             raise Invalid("a former once key needs a once key")
         nesting.require_few(self.enclosing_tokens)
         self.params = self.params and notes.params(self.params)
-        # A waiter's repeat may be the confirmation of its turn.
+        # A request that polls may be a waiter confirming its turn, which must not wait behind new work.
         self.lane = Lane.URGENT if self.poll_seconds > 0 else Lane.NEW_WORK
         for name in GIVEN_TEXTS:
             if text := getattr(self, name):
@@ -118,7 +118,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         bounds.require_between("max_errors", self.max_errors, 0, bounds.COUNT)
         if self.on_expiry is not None and self.on_expiry not in _POLICIES:
             raise Invalid("on_expiry must be settle, release or hold")
-        # The engine sets this while it holds the reply to a request that will not queue.
+        # The engine sets this while it lets a request that will not queue wait a moment for a settling run.
         self.has_grace = False
         if self.observe:
             self.wait_seconds = 0
@@ -219,13 +219,19 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return start_periods.current(job, self._period.period_at(moment, job.timezone), moment).key
 
     def _success_as_asked(self, tx: Transaction, key: str) -> Success | None:
-        """Return None for another key than this request's own, such as one that its plan had already."""
+        """Return the success of this request's once key, under any of the keys that its work has gone by.
+
+        Return None if `key` is not the request's own, as when its plan already had a different one.
+        """
         if self._spellings and key == self._spellings.named[0]:
             return next(iter(self._spellings.successes(tx)), None)
         return None
 
     def _with_inherited(self, last: Run | None, once: str | None) -> _Wanted:
-        """A restart may begin at a step that gives only the GUID, and must still hold the plan's names."""
+        """Add the names and the once key of the plan's last run, where this request gives none.
+
+        A restart may begin at a step that gives only the GUID, and must still hold the plan's names.
+        """
         if last is None and not self._period.length:
             return _Wanted(self.claims, once)
         writes, reads = self.writes, self.reads
@@ -261,7 +267,11 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return _waiting(tx, queued, self.access)
 
     def _wait_seconds(self, tx: Transaction, run: Run) -> float:
-        """An immediate retry must not be refused for the moment that lockd needs to end some sessions."""
+        """Return how long the request may wait.
+
+        Even one that will not queue waits a moment while lockd ends a failed run's sessions. Otherwise an
+        immediate retry would always be refused.
+        """
         if self.wait_seconds or self.observe or not self.has_grace:
             return self.wait_seconds
         earlier = queue.unsettled_attempt(tx.ledger, run)
@@ -273,6 +283,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return bounds.SETTLING_GRACE_SECONDS if is_brief else 0
 
     def _repeat(self, tx: Transaction) -> Acquired:
+        """Answer a request that lockd has seen before: a retry, or a waiter that asks again."""
         run = tx.run_of_request(self.ticket)
         if run is None:
             raise NotHeld("this request was cancelled")
@@ -354,6 +365,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return self._with_terms(self._with_enclosing(tx, run))
 
     def _adopted(self, tx: Transaction, draft: Run) -> Run:
+        """Give the draft its id, and remember which request it came from."""
         run = revised(draft, id=tx.new_run_id())
         if run.once:
             run = start_periods.noted(tx, run)
@@ -367,6 +379,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return revised(run, enclosing_ids=ids or None)
 
     def _with_terms(self, run: Run) -> Run:
+        """Return the run with this request's TTL, `on_expiry` and `remote`."""
         if self.observe and not run.observed:
             # An observed step must not loosen the terms of the guarded plan that it joins.
             return run
@@ -422,7 +435,7 @@ class Cancel(Command[Cancelled]):
 class WaiterHungUp(Command[None]):
     """A waiter's connection has closed while its request was held."""
 
-    # As that request left it.
+    # The run as it was when that request was answered.
     waiter: Run
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:

@@ -40,7 +40,7 @@ class Sighting(NamedTuple):
 
 def sightings(reported: Sequence[Mapping[str, Any]]) -> list[Sighting]:
     bounds.require_between("the number of connections", len(reported), 0, bounds.CONNECTIONS)
-    # Those over one Unix socket look alike, and the last counts.
+    # Connections over one Unix socket look alike, and only the last of them is kept. So open ones come last.
     return sorted((_checked(**each) for each in reported), key=lambda each: _PRECEDENCE.index(each.state))
 
 
@@ -49,12 +49,12 @@ def is_summed_up(seen: Iterable[Sighting]) -> bool:
 
 
 def is_overtaken(run: Run, seen: Sequence[Sighting]) -> bool:
-    """For a report that names no supervisor. A try that timed out can arrive after a later one."""
+    """Return whether a later report has been heard already. This is for one that names no supervisor."""
     return any(each.supervisor == HOLDER and each.reported > seen[0].reported for each in run.connections)
 
 
 def replaced(tx: Transaction, run: Run, supervisor: str, seen: Sequence[Sighting]) -> Run:
-    """Return the run with these in place of that supervisor's. Whatever has once been unknown stays so."""
+    """Replace that supervisor's connections with these. One that has been unknown stays unknown."""
     others = _without_old_closed([each for each in run.connections if each.supervisor != supervisor])
     own = [each for each in run.connections if each.supervisor == supervisor]
     unknown = [each for each in own if each.state is ConnectionState.UNKNOWN]
@@ -62,7 +62,7 @@ def replaced(tx: Transaction, run: Run, supervisor: str, seen: Sequence[Sighting
 
 
 def added(tx: Transaction, run: Run, seen: Sequence[Sighting]) -> Run:
-    """For steps that name no supervisor, of which none can speak for the others."""
+    """Add these to the run's connections. A step that names no supervisor cannot speak for the others."""
     own = [each for each in run.connections if each.supervisor == HOLDER]
     # Each step's host has its own clock.
     untimed = [each._replace(reported=0) for each in seen]
@@ -82,7 +82,10 @@ def concluded(run: Run, supervisor: str, state: ConnectionState) -> Run:
 
 
 def summed_up(run: Run, supervisor: str) -> Run:
-    """Keep one connection for each server, in place of that supervisor's and of all that are unknown."""
+    """Save memory by keeping only one connection for each server.
+
+    This merges that supervisor's open connections and everybody's unknown ones, and drops closed ones.
+    """
     kept: list[Connection] = []
     groups: dict[tuple[str, str], list[Connection]] = {}
     servers: set[str] = set()
@@ -139,7 +142,7 @@ def _merged(older: Iterable[Connection], newer: Iterable[Connection]) -> list[Co
 
 
 def _without_old_closed(connections: Sequence[Connection]) -> list[Connection]:
-    """Those that many steps have closed must not crowd out an open one."""
+    """Drop all but the last few closed connections, so that they cannot crowd out an open one."""
     closed = [each for each in connections if each.state is ConnectionState.CLOSED]
     dropped = set(closed[:-_CLOSED_KEPT])
     return [each for each in connections if each not in dropped]

@@ -69,7 +69,7 @@ class HolderCommand(Command[Reply]):
         return run
 
     def _heard(self, tx: Transaction, run: Run) -> Run:
-        """Store a settling run, now that this request has spoken of its work."""
+        """Store what this request has said of a settling run's work, and end the run if nothing is left."""
         if not self._account.is_of_a_step:
             run = revised(run, heartbeat_at=tx.wall)
         return transitions.go_on_settling(tx, run)
@@ -114,7 +114,8 @@ class Heartbeat(HolderCommand[Renewed]):
         assert run.settlement
         # Somebody else may have failed the run, and this work be going on.
         stop_reason = None if run.outcome is Outcome.COMPLETE else run.settlement.ending
-        # A holder whose lease has expired must not take an answer for leave to go on.
+        # A holder whose lease has expired gets an error, since it would take any answer as permission to go
+        # on.
         is_refused = run.outcome is Outcome.EXPIRED and not self._account.is_of_a_step
         if self.supervisor is not None or not is_refused:
             run = self._heard(tx, accounts.noted(tx, run, self._account))
@@ -202,7 +203,8 @@ class Complete(_Ending):
         bounds.require_between("late_seconds", self.late_seconds, 0, bounds.LONGEST_AGE_SECONDS)
         bounds.require_between("errors", self.errors, 0, bounds.COUNT)
         self.report_id = self.report_id and identifiers.request_id(self.report_id)
-        # Only a token says beforehand which run's files to look up.
+        # The counted files are looked up before the run is, so they can be used only if a token names the
+        # run.
         self._logs = CountedLogs(self.counted_logs if self.token else "")
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:

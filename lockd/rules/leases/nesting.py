@@ -1,7 +1,8 @@
-"""Requests from inside a run. That run cannot end while such a request waits, so waits can form a circle.
+"""Requests that come from inside a run, and the deadlocks that they can cause.
 
-A circle that goes through the queue is opened: a nested request passes the waiters that cannot start before
-it has. A circle of holders alone can only be broken, so its latest request is refused.
+A run cannot end while a request inside it waits, so waits can form a circle. If an earlier waiter is part of
+the circle, the nested request passes it in the queue. If the circle has only holders, passing cannot help, so
+the latest request in it is refused.
 """
 
 from collections import defaultdict, deque
@@ -19,7 +20,8 @@ from lockd.rules.state.sparse import revised
 class Resolution(NamedTuple):
     # The nested waiters that must pass others, each as it will then be.
     passing: dict[int, Run]
-    # What the request would wait for, what a request inside that waits for, and so on to a run around it.
+    # Empty unless the request must be refused. It is then what the request would wait for, what a request
+    # inside that run waits for, and so on back to a run that the first request is inside.
     circle: list[Blocker]
 
 
@@ -63,7 +65,7 @@ def awaits_enclosing(ledger: Ledger, claim: Claim, tokens: Iterable[int]) -> boo
 
 
 def _may_close_a_circle(ledger: Ledger, request: Run) -> bool:
-    """Only if somebody, perhaps the request itself, wants a name of a run around it."""
+    """A circle needs somebody, perhaps the request itself, to want a name of a run that it is inside."""
     wanted = {claim.key for claim in request.claims}
     for run in filter(None, map(ledger.runs.get, request.enclosing_ids or ())):
         ledger.work += 1 + len(run.claims) // 20
@@ -93,7 +95,11 @@ def _awaited_by(ledger: Ledger, request: Run) -> dict[int, Run]:
 
 
 class _Jam:
-    """What would be left if every run that can end did, and every waiter that then can go went."""
+    """The waiters that can never start.
+
+    They are found on paper: let every run end that can, and start every waiter that then can, until nothing
+    changes.
+    """
 
     def __init__(self, ledger: Ledger, waiters: Collection[Run]) -> None:
         self._ledger = ledger
@@ -112,7 +118,7 @@ class _Jam:
         return min(rival.id for rival in rivals if rival and rival.id in self.waiters)
 
     def circle(self, request: Run) -> list[Blocker]:
-        """Return the shortest, or none if the request only waits for a circle of others."""
+        """Return the shortest circle through the request, or none if it only waits for one of others."""
         inside = defaultdict(list)
         for run in self.waiters.values():
             for holder_id in run.enclosing_ids or ():

@@ -27,7 +27,7 @@ class Amended(NamedTuple):
 
 
 class Spellings(NamedTuple):
-    """The keys of all the claims under which one piece of work may have been done."""
+    """The keys under which one piece of work may have been done: its once key, and any former ones."""
 
     named: tuple[str, ...]
     search: Search | None
@@ -35,7 +35,8 @@ class Spellings(NamedTuple):
     @classmethod
     def of(cls, job: Job, once: str, timezone: str | None = None, former: str | None = None) -> "Spellings":
         named = tuple(claims.once_claim(job.name, key).key for key in (once, former) if key)
-        # A plug-in that cannot name its zone is not in UTC, and another day's key might be taken for its own.
+        # A plug-in that sends a former key and no time zone is in a zone that it cannot name. A search in UTC
+        # could take another day's key for this one's, so there is none.
         if former and not timezone:
             return cls(named, None)
         return cls(named, Search.of(job.name_key, once, timezone or job.timezone))
@@ -74,7 +75,10 @@ class _OnceCommand(AdminCommand[Amended]):
         self._spellings.declare(needs)
 
     def _require_no_holder(self, tx: Transaction) -> None:
-        """Its ending would undo a clear, and a mark would let others read what it is still writing."""
+        """Refuse while a run holds the key.
+
+        That run's success would undo a clear, and a mark would let others read what it is still writing.
+        """
         search = self._spellings.search
         for run in tx.ledger.each(tx.ledger.claimants(self.name_key).writers):
             key = run.once_claim_key
@@ -118,7 +122,7 @@ class MarkOnce(_OnceCommand):
     def _mark(self, tx: Transaction) -> Run:
         """The work gets a row in the history. It took no time here, so it is no part of the baseline."""
         run_id = tx.new_run_id()
-        # Excusing a holiday says nothing of today's load.
+        # Marking a day in advance, such as a holiday, must not count as today's success.
         job = tx.ledger.settings.job(self.name, self.name_key)
         is_early = start_periods.is_in_advance(job, self.once, tx.wall)
         verdict = COMPLETE_IN_ADVANCE if is_early else "Complete"
@@ -145,7 +149,8 @@ class MarkOnce(_OnceCommand):
             ended_at=tx.wall,
             **vars(Given(user=user, host=host)),
         )
-        # Like a backfill, a mistyped day says nothing of tonight.
+        # A key that is not written like the job's others may be mistyped. It is treated as a backfill, so
+        # that it meets no deadline.
         run = revised(run, backfill=True) if self._unlike_its_keys(tx) else start_periods.judged(tx, run)
         tx.put(run, "once_marked")
         tx.save(Success(self.claim.key, run_id, tx.wall))
@@ -174,7 +179,7 @@ class ClearOnce(_OnceCommand):
 
 
 def clear_if_own(tx: Transaction, last: Run, spellings: Spellings) -> None:
-    """A plan that is run again on purpose takes back its own success, and nobody else's."""
+    """Clear the once key if the plan's own last run spent it. Another run's success is left alone."""
     if not (last.once and last.outcome is Outcome.COMPLETE and last.once_claim_key in spellings.keys(tx)):
         return
     successes = spellings.successes(tx)
@@ -189,7 +194,10 @@ def clear_if_own(tx: Transaction, last: Run, spellings: Spellings) -> None:
 
 
 def _bar_earlier_runs(tx: Transaction, spellings: Spellings) -> None:
-    """Even with no success on record, since word of one may still be on its way."""
+    """Stop the runs that have already started from spending these keys.
+
+    This is needed even with no success on record, since word of one may still be on its way.
+    """
     for key in spellings.keys(tx):
         tx.save(Clearing(key, tx.counters.last_token))
 

@@ -31,7 +31,8 @@ def note_start(tx: Transaction, run: Run) -> Run:
         return _tell(tx, run, other, claims[0], len(rivals) - 1)
     guarded = [(other, claims) for other, claims in rivals if not other.observed]
     for other, claims in guarded:
-        # A crowd is told once, or each observed start would rewrite all of its rows.
+        # If there are many, each is told only once. Otherwise each observed start would rewrite all their
+        # rows.
         if not other.overlap_notice or len(guarded) <= bounds.BLOCKERS_NAMED:
             _tell(tx, other, run, claims[0])
     return run
@@ -71,7 +72,7 @@ def _in_the_way(ledger: Ledger, run: Run, claim: Claim) -> Iterator[int]:
 
 
 def _worth_naming(run: Run, other: Run, claims: list[Claim]) -> list[Claim]:
-    """A job that is in its own way is so on all of its tables too, and to list them would say no more."""
+    """Return the names to report. A job that overlaps itself does so on all its tables, so one is enough."""
     own = run.claims[0]
     is_own_way = other.name_key == run.name_key and (claims[0] == own or claims[-1].is_once_key)
     return [own] if is_own_way else claims

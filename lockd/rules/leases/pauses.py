@@ -80,7 +80,7 @@ class SetPause(AdminCommand[Pauses]):
         return done._replace(message=f"{done.message}\n{warning}")
 
     def _running_kin(self, ledger: Ledger) -> list[str]:
-        """Whoever pauses `dw` may believe that `dw/nightly` is paused too."""
+        """List the runs under the name. Whoever pauses `dw` may believe that `dw/nightly` is paused too."""
         start = f"{self.name_key}/"
         runs = _holders(ledger, starting_with(ledger.held_keys, start), _KIN_NAMED)
         return [f"run {run.id} of {run.name}" for run in runs if run.name_key.startswith(start)]

@@ -35,7 +35,7 @@ def blockers_of_name(ledger: Ledger, claim: Claim) -> list[Blocker]:
 
 
 def place_of(run: Run) -> int:
-    """It waits for the waiters whose ids are below this."""
+    """Return the run's place in the queue. It waits for the waiters whose ids are below this."""
     return run.passes_from or run.id
 
 
@@ -82,6 +82,7 @@ def seat(ledger: Ledger, claims: Iterable[Claim]) -> tuple[Claim, ...]:
 
 
 def covers(held: Iterable[Claim], wanted: Iterable[Claim]) -> bool:
+    """Return whether the held claims give all that is wanted. Writing a name includes reading it."""
     shared = {claim.key: claim.shared for claim in held}
     return all(claim.key in shared and (claim.shared or not shared[claim.key]) for claim in wanted)
 

@@ -20,7 +20,7 @@ _RUNS_REMEMBERED = 10
 
 
 def inherited(tx: Transaction, run: Run, baseline: Baseline | None) -> Run:
-    """Tell a run that is starting of them, and count it as one more."""
+    """Give a run that is starting what its name's last runs used, and make each of those one run older."""
     # An observed run reports none of them, so it must not make them seem older.
     if run.observed or baseline is None or not (baseline.servers or baseline.relays or baseline.remote_used):
         return run
@@ -35,6 +35,7 @@ def inherited(tx: Transaction, run: Run, baseline: Baseline | None) -> Run:
 
 
 def noted(tx: Transaction, run: Run, field: UsageField, used: Iterable[str]) -> Run:
+    """Remember that the run has used these, both in the run and in its name's baseline."""
     latest = dict.fromkeys(used, 0)
     if not (latest and run.token):
         return run

@@ -26,7 +26,8 @@ def notice_loss(tx: Transaction, lineage: str, lost_until: datetime | None, hold
     """
     hold = tx.ledger.settings.recovery_hold
     known, tx.counters.lineage = tx.counters.lineage, lineage
-    # No hold at all is the admin's word that a standby is synchronous, which only proof overrules.
+    # With --failover-hold 0, the admin has said that a failover loses nothing. lockd then holds only if it
+    # sees that commits are gone, as below.
     if known and known != lineage and hold_seconds:
         recover(tx, Loss("The database has failed over", hold_seconds, bounds.FAILOVER_SKIP))
     # Every replica sees the same loss, and a hold that began after it means that another has dealt with it.

@@ -29,7 +29,7 @@ def checked(reported: Sequence[Mapping[str, Any]]) -> list[Sign]:
 
 
 def current(run: Run, known: Supervisor | None, reported: Sequence[Sign]) -> tuple[Sign, ...]:
-    """Return a supervisor's signs, after this report of its."""
+    """Return a supervisor's signs: those that it reports now, and the lasting ones that it had before."""
     if run.remote is False:
         return ()
     earlier = [each for each in known.signs if each.is_lasting] if known else []

@@ -1,6 +1,10 @@
-"""Which of a warehouse's sessions are a settling run's, and which of its servers the warehouse is.
+"""Decides which of a warehouse's sessions belong to a settling run.
 
-Ending a stranger's session is as bad as an overlap. So one that may be the run's is only waited for.
+Ending somebody else's session is as bad as an overlap. So lockd ends a session only if it is sure that the
+session belongs to the run. If it is unsure, it waits for the session to finish.
+
+A session's *marks* are its application name and its client's port. A *relay* is a pooler or a proxy in front
+of the warehouse, which can hide both.
 """
 
 import math
@@ -30,12 +34,12 @@ class Setup(NamedTuple):
     """What lockd knows of a place before it asks."""
 
     kind: str = "postgresql"
-    # Those that the prefix's jobs use, folded. With none, any login may be theirs.
+    # The logins that the prefix's jobs use, folded. If none are given, any login may be theirs.
     logins: frozenset[str] = frozenset()
     # The address and port of each pooler or proxy in front of it.
     via: frozenset[tuple[str, int]] = frozenset()
     lag_seconds: float = 0
-    # Those of lockd's own host, which is where a request over loopback comes from.
+    # The addresses of lockd's own host, which is where a request over loopback comes from.
     own_addresses: frozenset[str] = frozenset()
 
 
@@ -47,11 +51,14 @@ class Ownership(IntEnum):
 
 @dataclass
 class Inquiry:
-    """Read the lease clock before the survey and the wall clock after it, so that a delay only adds doubt."""
+    """One run, compared with one listing of a warehouse's sessions.
+
+    Read `clock` before the listing and `wall` after it. A delay can then only make lockd less sure.
+    """
 
     run: Run
     survey: Survey
-    # Those that the name of the run's host resolves to. Loopback is among them only for lockd's own host.
+    # The addresses of the run's host. Loopback is among them only if that is lockd's own host.
     host_addresses: frozenset[str]
     clock: float
     wall: datetime
@@ -66,14 +73,14 @@ class Inquiry:
         if found is Ownership.STRANGER and self._may_be_unmarked(session):
             found = Ownership.UNSURE
         if self.run.outcome is Outcome.COMPLETE:
-            # The statement of a success is part of its work.
+            # A statement that a successful run left is part of its work, so it is waited for and never ended.
             found = min(found, Ownership.UNSURE)
         # Its client has stopped, so an idle session of the run can write no more.
         return Ownership.STRANGER if found is Ownership.UNSURE and not session.is_busy else found
 
     @cached_property
     def own_servers(self) -> list[str]:
-        """Those of the run's servers that are this warehouse, or lead to it. It speaks for no other."""
+        """The run's servers that are this warehouse, or that lead to it. Its answer clears no others."""
         return list(dict.fromkeys([*self._direct_servers, *self._relays]))
 
     @cached_property
@@ -121,7 +128,11 @@ class Inquiry:
         return bool(logins and session.login) and session.login.casefold() not in logins
 
     def _may_be_nested(self, connection: Connection, session: Session) -> bool:
-        """A block's sessions have the name of a run around it, and a run's tree has those of later runs."""
+        """Return whether a session with another run's name may still be this run's.
+
+        A Python block's sessions can have the name of a run around it. A job's programs can start later runs,
+        whose names their sessions then have.
+        """
         if not session.client_port or self._by_address(connection, session) is Ownership.STRANGER:
             return False
         return connection.shared or max(session.app_names) > self.run.app_name
@@ -157,7 +168,10 @@ class Inquiry:
 
     @cached_property
     def _may_have_left_queries(self) -> bool:
-        """Nobody can count a client's queries, or see that one which it polled for has ended."""
+        """Whether the run may have left a query in this HTTP warehouse.
+
+        No supervisor can count a client's queries, or see that one which the client polled for has ended.
+        """
         assert self.run.settlement
         if self.run.outcome is not Outcome.COMPLETE or self.own_servers or self.run.settlement.follows_probes:
             return True
@@ -238,7 +252,10 @@ class Inquiry:
         return bool(self._direct_servers) and may_be_unlisted and is_near
 
     def _by_name(self, session: Session) -> Ownership:
-        """PgBouncer leaves a session's name in place for its next client, if that one sets none."""
+        """Judge a session that has the run's application name.
+
+        The name is not proof. PgBouncer leaves it in place for the session's next client, if that sets none.
+        """
         settlement = self.run.settlement
         assert settlement
         if session.work_age is None:
@@ -258,7 +275,8 @@ class Inquiry:
             return Ownership.RUN
         live = len(unclosed) - len(orphans)
         named = sum(each.is_busy and self.run.app_name in each.app_names for each in self.survey.sessions)
-        # A holder finds orphans only once the job has ended, so it has reported all that it will.
+        # An orphan is a socket that no process has any more. A holder finds those only once the job has
+        # ended, so it has no more connections to report.
         if self._holder is Oversight.WATCHING or orphans:
             return Ownership.RUN if named <= live else Ownership.UNSURE
         return Ownership.RUN if named <= max(live, 1) or not self.run.connections else Ownership.UNSURE
@@ -280,6 +298,7 @@ class Inquiry:
         )
 
     def _by_address(self, connection: Connection, session: Session) -> Ownership:
+        """Judge a session that has the port of one of the run's connections."""
         assert self.run.started_at
         # The lease clock never runs ahead of real time, whatever is done to the wall clock.
         if session.age_at_most < self.clock - connection.reusable_after:
@@ -301,13 +320,17 @@ class Inquiry:
         return Ownership.RUN if is_sure else Ownership.UNSURE
 
     def _is_from_its_reporter(self, connection: Connection, session: Session) -> bool:
-        """A key can claim any host and any port, but not the address that its request came from."""
+        """Return whether the session comes from the host that reported the connection.
+
+        A caller can report any host and any port, but cannot choose the address that its request came from.
+        """
         if connection.reporter is None or connection.reporter in session.client_addresses:
             return True
         is_from_here = not self.setup.own_addresses.isdisjoint(session.client_addresses)
         return _is_loopback(connection.reporter) and is_from_here
 
     def _may_stand_for(self, summary: Connection, session: Session) -> bool:
+        """Return whether the session may be one of the connections that a summary stands for."""
         if session.age_at_most < self.clock - summary.reusable_after:
             return False
         # A shared connection can be older than the run, but the run's statement cannot.
@@ -328,7 +351,10 @@ class Inquiry:
         return not self._clients.isdisjoint(session.client_addresses)
 
     def _may_be_unreported(self, session: Session) -> bool:
-        """Work that is cut off from lockd goes on until its deadline, and may connect again."""
+        """Return whether the session may be a connection that the run made after its last report.
+
+        Work that is cut off from lockd goes on until its deadline, and may connect again.
+        """
         run = self.run
         assert run.settlement and run.heartbeat_at
         is_placed = bool(session.client_addresses) or session.client_port is None
@@ -389,7 +415,7 @@ class Inquiry:
 
     @cached_property
     def _longest_life(self) -> float:
-        """Work that is older than this began before the run did."""
+        """The run's age in seconds, at most. Work that is older began before the run did."""
         assert self.run.started_at
         by_wall = self._since(self.run.started_at) + _AGE_ERROR_SECONDS
         # The lease clock misses outages, but never runs ahead. If it seems to, the wall clock has gone back.
@@ -402,12 +428,12 @@ class Inquiry:
 
 
 def _is_orphan(connection: Connection) -> bool:
-    """Its holder saw only the TCP socket that it left behind, so it may be another program's."""
+    """Return whether only a socket with no process was seen, which may be another program's."""
     return not split_address(connection.client)[0] and split_address(connection.server)[1] is not None
 
 
 def _has_port_of(connection: Connection, session: Session) -> bool:
-    """Over a Unix socket neither has one."""
+    """Return whether both have the same client port. Over a Unix socket, both have none."""
     address, port = split_address(connection.client)
     is_same_kind = bool(port) == bool(split_address(connection.server)[1])
     is_same_host = address in session.client_addresses or not session.client_addresses

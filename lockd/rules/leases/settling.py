@@ -12,6 +12,7 @@ from lockd.rules.state.transaction import Transaction
 
 
 def covering(tx: Transaction, run: Run) -> list[str]:
+    """Return the prefixes of the warehouses that cover a name which the run writes."""
     written = [claim.key for claim in run.claims if not claim.shared and not claim.is_once_key]
     return [prefix for prefix in tx.warehouses if any(key.startswith(prefix) for key in written)]
 
@@ -25,7 +26,7 @@ def has_reported_work(run: Run) -> bool:
 
 
 def begun(tx: Transaction, run: Run, ending: str, holder: Oversight) -> Run:
-    """Return the run as it would settle. It has no need to if nothing is then outstanding."""
+    """Return the run in the state SETTLING. The caller ends it at once if nothing is outstanding."""
     places = _places(tx, run)
     is_waived = holder is Oversight.CUT_OFF and run.on_expiry is Expiry.RELEASE
     vouched = [EVERY_SERVER] if is_waived else []
@@ -36,7 +37,10 @@ def begun(tx: Transaction, run: Run, ending: str, holder: Oversight) -> Run:
 
 
 def with_another_look(tx: Transaction, before: Run, run: Run) -> Run:
-    """A warehouse's word is no proof about a connection or a program that outlived its look."""
+    """Ask the warehouses again if the run's programs have just ended, or if there is a new doubt.
+
+    A warehouse's earlier answer says nothing of what the run has done since.
+    """
     have_programs_ended = _has_programs(before) and not _has_programs(run)
     return asked_again(tx, run) if have_programs_ended or _doubts(run) - _doubts(before) else run
 
@@ -58,7 +62,10 @@ def asked_again(tx: Transaction, run: Run) -> Run:
 
 
 def with_look_after_probes(tx: Transaction, run: Run) -> Run:
-    """Until a probe says that the work has ended, that work can send a warehouse more."""
+    """Ask the warehouses once more, now that the probes have said that the work has ended.
+
+    Until then, that work could still send them new statements.
+    """
     was = run.settlement
     assert was
     if was.warehouses or was.follows_probes or PROBE not in was.cleared_by:
@@ -70,7 +77,10 @@ def with_look_after_probes(tx: Transaction, run: Run) -> Run:
 
 
 def with_present_coverage(tx: Transaction, run: Run) -> Run:
-    """lockd may have been given other places since the run began to settle. Losing one proves nothing."""
+    """Bring the run's settlement up to date with the --warehouse options that lockd has now.
+
+    The run still waits for a warehouse whose option was removed, since the removal proves nothing.
+    """
     was = run.settlement
     assert was
     places = sorted({*was.places, *_places(tx, run)})
@@ -89,7 +99,11 @@ def with_present_coverage(tx: Transaction, run: Run) -> Run:
 
 
 def is_worth_asking(run: Run, place_kind: str) -> bool:
-    """A failure's work is to be ended. Of a success, a place is asked only what it alone can see."""
+    """Return whether to ask this kind of place about the run.
+
+    Every place is asked about a failure, whose work lockd will end. About a success, a place is asked only if
+    there is work that no supervisor can see.
+    """
     if run.settlement and run.settlement.follows_probes:
         return place_kind != PROBE
     if run.outcome is not Outcome.COMPLETE:
@@ -115,6 +129,7 @@ def silence_ends(tx: Transaction, run: Run) -> bool:
 
 
 def needs_a_person(tx: Transaction, run: Run) -> bool:
+    """Return whether a settling run goes stale: no proof can come, or a failure has waited too long."""
     assert run.settlement
     unknown = {item.kind for item in run.outstanding if item.state is Visibility.UNKNOWN}
     if run.settlement.warehouses:
@@ -183,7 +198,10 @@ def _tell_at(run: Run) -> float:
 
 
 def _gives_up_at(tx: Transaction, run: Run) -> float:
-    """Under `release`, time stands in for proof: a TTL after the last word, and a moment for a warehouse."""
+    """Return when a run under `on_expiry=release` is freed without proof.
+
+    That is a TTL after its supervisors' last word. A warehouse is also given a moment to answer.
+    """
     assert run.settlement
     doubted = {each.supervisor for each in outstanding.unwatched_connections(run)}
     if EVERY_SERVER in run.settlement.vouched:

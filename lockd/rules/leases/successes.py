@@ -29,7 +29,7 @@ def can_be_recorded(tx: Transaction, run: Run) -> bool:
 
 
 def declare_overdue(needs: Needs, ledger: Ledger) -> None:
-    """Ask on behalf of those that fell due in a transaction which had not loaded their records."""
+    """Ask for the records of settling successes that fell due in a transaction which had not loaded them."""
     for run_id in list(islice(ledger.overdue_successes, _RECALLED_AT_A_TIME)):
         ledger.overdue_successes.remove(run_id)
         if run := ledger.runs.get(run_id):

@@ -25,7 +25,7 @@ def put(run: Run, supervisor: Supervisor) -> Run:
 
 
 def with_holder(tx: Transaction, run: Run, oversight: Oversight) -> Run:
-    """Say what to expect of the holder, and leave its programs as they are."""
+    """Set what lockd expects to hear from the run's holder, and leave its programs as they are."""
     holder = find(run, HOLDER) or Supervisor(HOLDER, oversight, tx.clock)
     heard = holder.heard if oversight is Oversight.CUT_OFF else tx.clock
     return put(run, holder._replace(oversight=oversight, heard=heard))
@@ -93,5 +93,6 @@ def _silent_at(tx: Transaction, run: Run, supervisor: Supervisor) -> float:
 
 
 def _after(tx: Transaction, supervisor: Supervisor, seconds: float) -> float:
-    # Its last words may be among commits that the database lost. The step is as for a lease's deadline.
+    # After a recovery the count starts again, since its last reports may be among the lost commits. One step
+    # of the clock is added, as it is to a lease's deadline.
     return max(supervisor.heard, tx.counters.recovered_at) + seconds + bounds.CLOCK_STEP_SECONDS

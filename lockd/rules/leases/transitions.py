@@ -56,7 +56,8 @@ def keep_waiting(tx: Transaction, run: Run, wait_seconds: float, poll_seconds: f
         return _time_out(tx, run)
     waiting = tx.put(_waiting(tx, run, min(run.wait_ends, tx.clock + wait_seconds), poll_seconds))
     if run.away and not queue.blockers(tx.ledger, run):
-        # One that asks only now and then might not be back in time to confirm.
+        # It is here now, so offer it the names at once. A waiter that asks only now and then might not be
+        # back in time to confirm a later offer.
         return _offer(tx, waiting, queue.seat(tx.ledger, run.claims))
     return waiting
 
@@ -113,7 +114,10 @@ def refuse_circle(tx: Transaction, run: Run, circle: Sequence[Blocker]) -> Run:
 
 
 def unless_pointless(tx: Transaction, run: Run) -> Run:
-    """End a queued run that must not start. There can be too many to end at once when the cause arises."""
+    """End a queued run that must not start, such as one whose once key has been spent.
+
+    This is checked whenever a waiter is looked at, since there can be too many to end all at once.
+    """
     if run.is_queued and run.once and (done_by := tx.ledger.claimants(run.once_claim_key).done_by):
         return skip(tx, run, done_by)
     if run.state is State.OFFERED and tx.ledger.settings.is_recovering:
@@ -216,11 +220,15 @@ def correct(tx: Transaction, run: Run, ended_at: datetime, repeats: Sequence[Run
 
 
 def release(tx: Transaction, run: Run, now: bool) -> Run:
-    """An admin answers for what nobody can see, but not for a warehouse or for what a supervisor watches."""
+    """Force-release the run.
+
+    lockd takes the admin's word for work that nobody can see. Unless `now` is set, it still waits for the
+    warehouses, and for whatever a supervisor is watching.
+    """
     if run.is_queued or run.observed:
         return end(tx, run, Outcome.FORCE_RELEASED)
     if run.outcome is Outcome.COMPLETE:
-        # lockd stops nothing of a success, so there is nothing that a release could set going and wait for.
+        # lockd never stops the work of a success, so waiting any longer would change nothing.
         return _close_settled(tx, run, f". {run.stop_reason}")
     ending, is_new = f"Failed. {run.stop_reason}", run.is_running
     if is_new:
@@ -271,7 +279,7 @@ def go_on_settling(tx: Transaction, run: Run, needs_attention: bool = False, eve
 
 
 def inherited(older: Run, claims: tuple[Claim, ...]) -> tuple[Claim, ...]:
-    """Seat a later attempt where the older one sat."""
+    """Return a later attempt's claims, with the slots that the older attempt held."""
     held = {claim.key: claim for claim in older.claims}
     return tuple(claim if claim.shared else held[claim.key] for claim in claims)
 
@@ -331,7 +339,7 @@ def _settling_is_due(tx: Transaction, run: Run) -> None:
 def _begin_settling(tx: Transaction, run: Run) -> Run:
     if not run.outstanding:
         return _close_settled(tx, run)
-    # Its job's end, which a late report may have set, is not the end of its work.
+    # A late report may have set `ended_at` to when the job ended. The run ends only when its work has.
     return go_on_settling(tx, _put_described(tx, revised(run, ended_at=None), "settling"))
 
 
@@ -412,7 +420,8 @@ def _waiting(tx: Transaction, run: Run, wait_ends: float, poll_seconds: float = 
         waits.counted(tx, run),
         wait_ends=wait_ends,
         deadline=min(wait_ends, tx.clock + bounds.WAITER_SILENCE_SECONDS),
-        # Any later, it could not confirm an offer. Of several steps that wait together, none speaks for all.
+        # A waiter that comes back later than this could not confirm an offer in time. Several steps may wait
+        # on a joined run, so the lateness of one means nothing.
         expected_back=None if run.joined else tx.clock + held_seconds + bounds.OFFER_SECONDS,
         away=False,
         description="Waiting",

@@ -114,12 +114,12 @@ def _uncovered_seconds(in_order: Sequence[_Stretch], since: datetime, until: dat
 
 
 def _merged(waits: Sequence[Wait], current: Sequence[Wait]) -> tuple[Wait, ...]:
-    """Sum each blocker's seconds. Past the limit, the shortest are dropped."""
+    """Sum the seconds for each blocker. If there are too many blockers, drop the shortest waits."""
     sums: dict[object, Wait] = {}
     for wait in waits:
         earlier = sums.get(wait.blocker, wait._replace(seconds=0))
         sums[wait.blocker] = earlier._replace(seconds=round(earlier.seconds + wait.seconds, 3))
-    # One that is still in the way starts short, and may yet be the longest.
+    # A blocker that is still in the way is kept even if its wait is short, since that will grow.
     growing = {wait.blocker for wait in current[: bounds.WAITS_KEPT // 2]}
     ranked = sorted(sums, key=lambda blocker: (blocker not in growing, -sums[blocker].seconds))
     for blocker in ranked[bounds.WAITS_KEPT :]:

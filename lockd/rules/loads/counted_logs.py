@@ -27,7 +27,11 @@ class CountedLogs:
                 tx.save(CountedLog(key, run.id))
 
     def uncounted(self, tx: Transaction, run: Run, errors: int) -> int:
-        """A file that has grown counts whole again: its mark is just like that of one written afresh."""
+        """Return the errors that no report has counted.
+
+        A file that has grown is counted whole again, since it cannot be told from one that was written
+        afresh.
+        """
         marked = self._errors_by_key(run.token).items()
         return max(0, errors - sum(count for key, count in marked if tx.record_of(run, CountedLog, key)))
 

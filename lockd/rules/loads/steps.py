@@ -80,7 +80,7 @@ class _StepCommand(WorkCommand[StepReply]):
         return tx.record_of(run, Step, self._key(run)) or Step(self._key(run), run.id, self.step, tx.wall)
 
     def _is_anothers(self, tx: Transaction, run: Run) -> bool:
-        """An open step with a holder is proof that its work may go on, so nobody else may touch it."""
+        """Return whether another try holds the step. That try may be at work, so only it may end the step."""
         step = self._record(tx, run)
         return step.holder not in (None, self.holder) and (bool(self.holder) or step.status == Letter.RUNNING)
 

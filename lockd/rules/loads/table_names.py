@@ -29,8 +29,8 @@ def candidates(
 ) -> list[str]:
     """Return names to try in turn. `fresh` is a number that no other request gets.
 
-    A number alone before the target is what a session gets first. Once the database has lost commits,
-    any such name may have an owner that lockd has forgotten.
+    The first choices have a plain number before the target. They are left out once the database has lost
+    commits, since lockd may then have forgotten giving such a name to somebody else.
     """
     prefix = prefix if dialect.allows_dollar else prefix.replace("$", "")
     limit = min(limit, dialect.limit)

@@ -55,7 +55,8 @@ class AllocateTable(WorkCommand[Allocated]):
         self.prefix = table_names.checked_prefix(PREFIXES[self.kind] if self.prefix is None else self.prefix)
         bounds.require_between("the maximum length", self.max_length, 8, bounds.TABLE_NAME_CHARACTERS)
         limit = min(self.max_length, DIALECTS[self.dialect].limit)
-        # Without a session every call is a new order, and only its own retry repeats it.
+        # `session` is ODI's session number. With it, the same owner always gets the same name. Without it,
+        # only a retry of the same request does.
         who = (self.name_key, self.guid_key, scope_key, session_key, None if session_key else self.request_id)
         what = (TAG,) if self.tag else (self.kind, target_key, self.dialect, limit, self.prefix.lower())
         self._order: tuple[object, ...] = (*who, *what)

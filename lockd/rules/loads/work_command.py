@@ -14,7 +14,7 @@ from lockd.rules.text import identifiers, wording
 
 @dataclass(kw_only=True)
 class WorkCommand(Command[Reply]):
-    """It cannot end a run, so a name and GUID are enough to find one, of any attempt."""
+    """A command that cannot end a run. So a name and a GUID are enough to find its run, of any attempt."""
 
     request_id: str = ""
     name: str | None = None

@@ -23,11 +23,11 @@ class Standing(Enum):
 
 @dataclass(slots=True)
 class Claimants:
-    """The lists are sorted."""
+    """The ids of the runs that hold one name, or wait for it. The lists are sorted."""
 
     writers: dict[int, None] = field(default_factory=dict)
     readers: dict[int, None] = field(default_factory=dict)
-    # These are in nobody's way.
+    # Observed runs are only recorded, and are in nobody's way.
     observed_writers: dict[int, None] = field(default_factory=dict)
     observed_readers: dict[int, None] = field(default_factory=dict)
     slots: dict[int, int] = field(default_factory=dict)
@@ -36,11 +36,12 @@ class Claimants:
     aside: list[int] = field(default_factory=list)
     # The waiting writers that need a slot. Runs of one period never overlap, so together they need one.
     seekers: list[int] = field(default_factory=list)
-    # The waiters that pass others, so that their turn may come wherever they stand.
+    # The waiters that may pass others in the queue, as nesting.py decides. Their turn can come wherever they
+    # stand.
     passers: list[int] = field(default_factory=list)
     # For a once key: the run that has completed it.
     done_by: int | None = None
-    # The last few that let go while somebody waited, oldest first.
+    # The last few holders that let go while somebody waited, oldest first.
     former_holders: tuple[FormerHolder, ...] = ()
 
     @property
@@ -90,14 +91,15 @@ class Claimants:
             include(self.passers, run.id, False)
 
     def freed_by(self, claim: Claim, behind: int, slots: int) -> list[int]:
-        """Return the waiters that this name no longer holds back, now that such a claim has gone.
+        """Return the waiters that this name no longer holds back, now that the claim has gone.
 
-        It had held back only those with ids above `behind`.
+        The claim had held back only the waiters whose ids are above `behind`.
         """
         room = 0 if self.readers else self.room(slots)
         if claim.shared:
             return _between(self.seekers[:room], behind, self.waiting_readers)
-        # The second is for a run of the same period, which may have given up its slot at the same time.
+        # Two are taken, since a second run with the same once key may have given up its slot at the same
+        # time.
         writers = self.seekers[max(0, room - 2) : room]
         if self.writers:
             return writers
@@ -110,7 +112,10 @@ class Claimants:
 
 
 def choose_seeker(claimants: Mapping[str, Claimants], run: Run) -> None:
-    """Only the first of a period seeks a slot of its name, unless another of that period has one."""
+    """Of the waiters with the run's once key, let only the first seek a slot of the name.
+
+    None of them does while another run with that key holds one.
+    """
     period, seekers = claimants[run.once_claim_key], claimants[run.name_key].seekers
     for number, run_id in enumerate(period.waiting_writers[:2]):
         include(seekers, run_id, number == 0 and not period.writers)

@@ -1,7 +1,8 @@
-"""What has lately got out of the waiters' way.
+"""The holders and pauses that have lately got out of the waiters' way.
 
-A hand-over is noted here once, however many wait, and each waiter reads up on it when it next asks. This is
-only in memory. After a restart, a waiter's last stretch goes to whatever it last saw in its way.
+When a name passes on, that is noted here once, however many runs wait for it. Each waiter adds it to its own
+`waited_for` when it next asks. These notes are only in memory. After a restart, the time that they would have
+explained is put down to whatever the waiter last saw in its way.
 """
 
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from lockd.rules.state.model import Pause
 
-# Of one name's holders, and of all pauses.
+# How many former holders are kept for each name, and how many former pauses in all.
 KEPT = 50
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 

@@ -31,7 +31,7 @@ class Search(NamedTuple):
 
     name_key: str
     period: Period
-    # That of a mapped task, such as `[3]`.
+    # The index of an Airflow mapped task, such as `[3]`.
     map_index: str
 
     @classmethod
@@ -51,7 +51,8 @@ class Search(NamedTuple):
     def matches(self, spent: Iterable[tuple[str, bool]]) -> list[str]:
         """Return those that stand for the period. Each claim's key comes with whether Dagster spent it."""
         moments = {key: moment for key, by_dagster in spent if (moment := self._moment(key, by_dagster))}
-        # A run that was started by hand has the very instant at which it was.
+        # The key of a run that was started by hand has the exact time, with seconds. It says nothing of how
+        # far apart the periods are.
         scheduled = sorted({each for each in moments.values() if not (each.second or each.microsecond)})
         if any(later - earlier < _SHORTEST[self.period.length] for earlier, later in pairwise(scheduled)):
             return []

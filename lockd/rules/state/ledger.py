@@ -1,6 +1,8 @@
-"""The live runs and the settings, indexed so that no question needs a look at them all.
+"""The live runs and the settings, indexed so that no question has to look through them all.
 
-A change can concern thousands of waiters. They are only noted here, and dealt with a few at a time.
+One change can affect thousands of waiters. The ledger only marks them, and each transaction then handles a
+few. A *prospect* is a waiter whose turn may have come. A *suspect* is a waiter inside another run, which may
+now be part of a deadlock. To *file* a run is to list it under each of its names, as a holder or as a waiter.
 """
 
 import heapq
@@ -23,7 +25,7 @@ from lockd.rules.state.model import INSTANT, Claim, Job, Pause, Run, Scope, Stat
 from lockd.rules.state.settings import Settings
 
 _NOBODY = Claimants()
-# That of a waiter depends on more than its state.
+# A waiter is not listed, since its standing also depends on pauses and on whether it is away.
 _STANDINGS = {
     State.OFFERED: Standing.HOLDER,
     State.RUNNING: Standing.HOLDER,
@@ -57,15 +59,17 @@ class Ledger:
         self.overruns: Agenda[int, datetime] = Agenda()
         # Runs whose job's longest duration may have changed.
         self.to_retime: set[int] = set()
-        # By the id of a run, the waiters from inside it that are not aside. The lists are sorted.
+        # For each run's id, the sorted ids of the waiters that asked from inside it. Waiters that are aside
+        # are left out.
         self.waiting_inside: dict[int, list[int]] = {}
-        # The wall time of the latest transaction, which dates what gets out of the waiters' way.
+        # The wall time of the latest transaction. It dates the end of a hold or a pause, for `waited_for`.
         self.now = LONG_AGO
         self.former_pauses: deque[FormerPause] = deque(maxlen=KEPT)
         self._sizes: dict[int, int] = {}
         # The bytes of the large runs, by owner.
         self._bulk: Counter[str] = Counter()
-        # All that has been done so far. One unit takes about ten microseconds.
+        # A running count of effort, by which each transaction is kept short. One unit takes about ten
+        # microseconds.
         self.work = 0
         self._claimants: dict[str, Claimants] = {}
         self._standings: dict[int, Standing] = {}
@@ -74,11 +78,12 @@ class Ledger:
         # Waiters whose turn may have come, as a set and as a heap.
         self._prospects: set[int] = set()
         self._next_prospects: list[int] = []
-        # Pauses that have changed, each with the last key looked at since; and that key's waiters.
+        # The scope of each pause that has changed, with the last name that has been checked against it. Then
+        # the waiters for that name, which have yet to be refiled.
         self._to_sweep: dict[Scope, str] = {}
         self._to_refile: list[int] = []
         self._put_off: list[int] = []
-        # Nested waiters that may be waiting in a circle, sorted; and whether any of them may.
+        # The sorted ids of the suspects. The flag makes a suspect of every waiter that is inside a run.
         self._suspects: list[int] = []
         self._all_are_suspect = False
         for run in runs:
@@ -90,13 +95,16 @@ class Ledger:
         return bool(self._prospects or self._to_sweep or self._to_refile or self._put_off or has_suspects)
 
     def is_in_flux(self, claims: Iterable[Claim]) -> bool:
-        """Return whether a waiter for one of the names may have been resumed, and not yet moved back."""
+        """Return whether one of the names has a waiter whose pause may have just been lifted.
+
+        Until that waiter is back in the queue, nobody can tell whose turn it is.
+        """
         return bool(self._to_sweep or self._to_refile) and any(
             self.claimants(claim.key).aside for claim in claims
         )
 
     def put_off(self, prospect: Run) -> None:
-        """Look at it again when nothing is in flux."""
+        """Make it a prospect again once every changed pause has been dealt with."""
         self._put_off.append(prospect.id)
 
     def claimants(self, key: str) -> Claimants:
@@ -117,11 +125,11 @@ class Ledger:
         return list(self.each(self._by_guid.get((name_key, guid_key, False), ())))
 
     def supervised(self, name_key: str, guid_key: str) -> Iterator[Run]:
-        """Yield those that are running."""
+        """Yield the supervised runs with this name and GUID that are running."""
         return self.each(self._by_guid.get((name_key, guid_key, True), ()))
 
     def has_room_for(self, run: Run) -> bool:
-        """Large runs could use up the memory. Whatever others have taken, each owner has room for a few."""
+        """Return whether there is memory for the run. Each owner always has room for a few large ones."""
         growth = _bulk(run.size) - _bulk(self._sizes.get(run.id, 0))
         if growth <= 0:
             return True
@@ -183,7 +191,8 @@ class Ledger:
             run_id = heapq.heappop(self._next_prospects)
             self._prospects.remove(run_id)
             if (run := self.runs.get(run_id)) and run.is_queued:
-                # If it is paused, only its coming back from aside will make it a prospect again.
+                # It may have been paused meanwhile. Filing it sets it aside, so that it becomes a prospect
+                # again when the pause is lifted.
                 self._file(run, run)
                 return run
         return None
@@ -246,6 +255,7 @@ class Ledger:
                 self._add_prospects(list(ids))
 
     def _file(self, run: Run, old: Run | None) -> None:
+        """List the run under each of its names as it now stands, and mark the waiters that this may free."""
         was, standing = self._standings.get(run.id), self._standing_of(run)
         if standing is was and (old is None or _asks_the_same(old, run)):
             return
@@ -286,9 +296,11 @@ class Ledger:
                 self.spent_keys.discard(claim.key)
 
     def _note_departure(self, run: Run, was_live: bool) -> None:
+        """Remember a holder that has let go, so that its waiters can say whom they waited for."""
         if run.observed or not (run.token and run.started_at and run.ended_at):
             return
-        # Another replica's run can come and go between two transactions here. An older one is a correction.
+        # A run that was never live here may have started and ended on another replica since the last
+        # transaction. If it ended earlier than that, it is only being corrected.
         if not was_live and run.ended_at <= self.now:
             return
         until = max(self.now, run.ended_at)

@@ -32,7 +32,7 @@ class Scope(NamedTuple):
         return key.startswith(self.key) if self.is_prefix else key == self.key
 
 
-# That of the pause that lockd itself sets after a failover or a restore.
+# The scope of the pause that lockd itself sets after a failover or a restore.
 EVERY_NAME = Scope("", True)
 
 
@@ -77,7 +77,7 @@ class Claim(NamedTuple):
     name: str
     key: str
     shared: bool = False
-    # Which of the name's places the run holds. The database refuses two claims in one place.
+    # A name has as many slots as its limit allows holders. The database refuses two claims in one slot.
     slot: int | None = None
     # The name's limit was one when the run got it.
     sole: bool = False
@@ -118,7 +118,8 @@ class Lease:
     # It is only recorded. It waits for nobody, and nobody waits for it.
     observed: bool = False
     key_label: str | None = None
-    # A policy that the caller named outlasts a later TTL; one that was implied follows it.
+    # The caller gave `on_expiry`, so it stays. Otherwise a later step that gives a TTL changes it to
+    # `release`.
     expiry_chosen: bool = False
     state: State = State.WAITING
     outcome: Outcome | None = None
@@ -128,14 +129,16 @@ class Lease:
     started: float | None = None
     deadline: float | None = None
     wait_ends: float | None = None
-    # A waiter that has hung up, or has not asked again by this time on the lease clock, delays nobody.
+    # A waiter that hangs up, or has not asked again by this time on the lease clock, is marked as away. It
+    # then keeps its place in the queue, but delays nobody.
     expected_back: float | None = None
     away: bool = False
     # Several steps of the plan wait on it, so none of them alone can withdraw it.
     joined: bool = False
     # The runs that its request came from inside, which cannot end while it waits.
     enclosing_ids: tuple[int, ...] | None = None
-    # It does not wait for the waiter with this id, which could not start before it, nor for later ones.
+    # This request passes the waiter with this id, and all later ones, since they could not start before it
+    # anyway. See nesting.py.
     passes_from: int | None = None
     stale: bool = False
     stop_reason: str | None = None
@@ -143,10 +146,12 @@ class Lease:
     supervisors: tuple[Supervisor, ...] = ()
     # The database servers that it or its name's last runs have used, each with how many runs ago that was.
     servers: dict[str, int] | None = None
-    # Likewise, those of them that are poolers or proxies, and the keys of launchers and warehouses' clients.
+    # Kept in the same way: the servers that are poolers or proxies, and the signs of remote work, by
+    # `Sign.key`.
     relays: dict[str, int] | None = None
     remote_used: dict[str, int] | None = None
-    # Whether its work goes on elsewhere: its own setting, or else its job's. If unset, lockd goes by signs.
+    # The setting `remote`, from the request or else from its job. If it is unset, lockd goes by the signs
+    # that supervisors report.
     remote: bool | None = None
     # The signs of work that was cut short or abandoned.
     remote_left: tuple[Sign, ...] = ()
@@ -187,7 +192,7 @@ class Lease:
 
     @property
     def has_lease(self) -> bool:
-        """It is an R row."""
+        """It is running or settling, which the status table shows as R."""
         return self.state is State.RUNNING or self.state is State.SETTLING
 
     @property
@@ -210,7 +215,10 @@ class Lease:
         return self.on_expiry is Expiry.HOLD
 
     def lets_programs_lapse(self, supervisor: Supervisor) -> bool:
-        """Return whether a TTL of its silence clears them. A step suspends its own, and a holder may not."""
+        """Return whether the supervisor's programs count as ended once it has been silent for a TTL.
+
+        A step suspends its programs when it loses touch with lockd. The run's holder may not be able to.
+        """
         if self.on_expiry is Expiry.SETTLE:
             return supervisor.id != HOLDER
         return self.on_expiry is Expiry.RELEASE
@@ -277,7 +285,7 @@ class Run(Sparse, Given, Lease):
     # Its key is that of an earlier period, so its success says nothing of the job's present state.
     backfill: bool = False
     waited_for: tuple["Wait", ...] = ()
-    # Unset once it has ended.
+    # How far `waited_for` has been counted. It is unset once the run has ended.
     wait_count: "WaitCount | None" = None
     # For a guarded run: what its holder is told of the last observed run that overlapped it.
     overlap_notice: str | None = None
@@ -291,7 +299,15 @@ class Run(Sparse, Given, Lease):
 
     @property
     def is_supervised_or_attended(self) -> bool:
-        """Whatever does its work heartbeats, and stops when it is told to."""
+        """Whether everything that does its work sends heartbeats, and stops when it is told to.
+
+        A supervised run is held by one process, such as `lockctl run`. Nobody else can join it, and only its
+        token ends it. An attended run is a plan, such as an Airflow DAG run: any step with its GUID joins it,
+        and each step sends heartbeats while it works. A run that is neither is a plain plan, whose steps may
+        work for hours without a word to lockd.
+
+        A force-release, and the limit on errors, treat the first two alike.
+        """
         return self.supervised or self.attended
 
     @property
@@ -312,7 +328,7 @@ class Run(Sparse, Given, Lease):
 
     @property
     def size(self) -> int:
-        """Its bytes in a reply, at most. For a large run that is also about what it takes in memory."""
+        """The most bytes that it takes in a reply. A large run takes about as much in memory."""
         texts = [*filter(None, _TEXTS_OF(self))]
         for pairs in (self.params, self.raw_vars):
             if pairs:
@@ -367,21 +383,23 @@ class Job(NamedTuple):
     runbook: str | None = None
     # The names of the receivers of its alerts.
     notify: list[str] = []  # noqa: RUF012 (never changed in place)
-    # The start that the deadline is for, and the schedule and zone that gave it.
+    # The scheduled start that `deadline_at` belongs to, and the schedule and zone that it was worked out
+    # from.
     scheduled_at: datetime | None = None
     timetable: str | None = None
-    # Since that start: what became of its last run, and whether it has been called at risk.
+    # What became of the job's last run since that start, and whether an alert has said that the deadline is
+    # at risk.
     last_attempt: str | None = None
     warned: bool = False
-    # The median of its baseline, kept here since an alarm can load nothing.
+    # The median of its baseline. It is copied here because an alarm cannot load records.
     usual_seconds: float | None = None
     # Whether its work goes on elsewhere. If unset, lockd goes by signs.
     remote: bool | None = None
     # How many periods its keys are behind its starts: 1 if it loads yesterday. Unset until that is known.
     key_lag: int | None = None
-    # The last run whose work went to meet a start, and so cannot excuse a later one.
+    # The last run whose success was counted for a scheduled start. It cannot be counted for a later one too.
     met_by: int | None = None
-    # Of its last miss: the deadline that passed, and what had become of the job by then.
+    # The deadline that it last missed, and what had become of the job by then.
     missed_deadline: datetime | None = None
     miss_cause: str | None = None
 
@@ -397,7 +415,7 @@ class Job(NamedTuple):
         """When its usual time stops fitting, or else its deadline."""
         if self.warned or not (self.usual_seconds and self.scheduled_at and self.deadline_at):
             return self.deadline_at
-        # Even a job that never fits is given a moment to start.
+        # Even a job that usually needs more time than it is allowed is given a moment to start.
         patience = min(timedelta(minutes=1), (self.deadline_at - self.scheduled_at) / 4)
         return max(self.deadline_at - timedelta(seconds=self.usual_seconds), self.scheduled_at + patience)
 
@@ -459,7 +477,7 @@ class Wait(NamedTuple):
 
     @property
     def texts(self) -> tuple[str, ...]:
-        """For its run's size. Its numbers and times count as text too."""
+        """Its fields as text, from which its run's size is worked out."""
         return self.name, self.run_name or "", f"{self.seconds:8}", str(self.pause or self.run_id)
 
 
@@ -510,7 +528,8 @@ class Event(NamedTuple):
     status: Letter | None = None
     # The event concerns every name that starts with its own.
     prefix: bool = False
-    # Its job's receivers at the time, so that all of them agree on whose it is, whenever they read it.
+    # Its job's `notify` when it happened. Receivers read it at different times, and must agree on which of
+    # them it is for.
     notify: list[str] = []  # noqa: RUF012 (never changed in place)
     # The step whose rejected rows it announces.
     step_key: str | None = None

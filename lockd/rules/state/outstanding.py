@@ -43,14 +43,14 @@ class Outstanding(NamedTuple):
     place: str
     state: Visibility
     remedy: str
-    # What a warehouse last said that it waits for.
+    # For a warehouse: what lockd was waiting for there when it last asked.
     detail: str = ""
-    # A warehouse that has yet to be found clear may answer for it.
+    # lockd is still asking a warehouse, whose answer may clear this item too.
     may_be_answered: bool = False
 
 
 def of(run: "Run") -> tuple[Outstanding, ...]:
-    """Return the list of a run that is settling, or that has gone stale while it ran."""
+    """Return what is outstanding for a run that is settling, or that went stale while it ran."""
     return tuple(dict.fromkeys([*_programs(run), *_warehouses(run), *_connections(run), *_remote(run)]))
 
 
@@ -61,7 +61,7 @@ def left_behind(run: "Run") -> tuple[Outstanding, ...]:
 
 
 def remote_signs(run: "Run") -> list[Sign]:
-    """Return those that call for proof, whether or not it has come."""
+    """Return the signs of remote work that need proof of its end, whether or not that has come."""
     found = [*run.remote_left]
     if run.work_may_go_on:
         found.append(signs.ANNOUNCED)
@@ -79,6 +79,7 @@ def remote_signs(run: "Run") -> list[Sign]:
 
 
 def unexplained_servers(run: "Run") -> list[str]:
+    """Return the servers that the run may have used, and for which no warehouse or admin answers."""
     vouched = run.settlement.vouched if run.settlement else ()
     return [server for server in possible_servers(run) if server not in vouched]
 
@@ -91,7 +92,7 @@ def inferred_relay(run: "Run") -> str | None:
 
 
 def watched_connections(run: "Run") -> list[Connection]:
-    """Return those that a supervisor will see close."""
+    """Return the open connections that a supervisor will see close."""
     in_touch = _in_touch(run)
     return [
         each for each in run.connections if each.state is ConnectionState.OPEN and each.supervisor in in_touch
@@ -99,7 +100,7 @@ def watched_connections(run: "Run") -> list[Connection]:
 
 
 def unwatched_connections(run: "Run") -> list[Connection]:
-    """Return those whose session may live, and that nobody will see close."""
+    """Return the connections whose session may still live, and that nobody will see close."""
     in_touch = _in_touch(run)
     return [
         each
@@ -115,7 +116,10 @@ def is_cut_off(run: "Run") -> bool:
 
 
 def possible_servers(run: "Run") -> list[str]:
-    """Return those that it has used, and if it was cut off, those that its name's last runs used."""
+    """Return the database servers that the run has used.
+
+    If it was cut off, add those that its name's last runs used, since it may have connected unseen.
+    """
     counts_earlier_runs = is_cut_off(run)
     used = [server for server, runs_ago in (run.servers or {}).items() if counts_earlier_runs or not runs_ago]
     return list(dict.fromkeys([*(each.server for each in run.connections), *used]))
@@ -123,7 +127,7 @@ def possible_servers(run: "Run") -> list[str]:
 
 def _in_touch(run: "Run") -> set[str]:
     in_touch = {each.id for each in run.supervisors if each.is_in_touch}
-    # A running run has a list only while it is stale.
+    # A running run gets here only when it is stale, which means that its holder is silent.
     return in_touch - {HOLDER} if run.is_running else in_touch
 
 
@@ -174,7 +178,7 @@ def _awaits_a_login(run: "Run") -> bool:
 
 
 def _is_unheard(run: "Run", supervisor: Supervisor) -> bool:
-    """Return whether it has not said how its work ended, and is not expected to."""
+    """Return whether the supervisor has not said how its work ended, and is not expected to."""
     if supervisor.oversight is Oversight.BLIND:
         return run.outcome != "complete"
     return supervisor.oversight is Oversight.CUT_OFF or (run.is_running and supervisor.id == HOLDER)
@@ -195,7 +199,7 @@ def _remote(run: "Run") -> Iterator[Outstanding]:
 
 
 def _is_waived(run: "Run") -> bool:
-    """Return whether an admin, or the choice of time over proof, answers for all that nobody can see."""
+    """Return whether a force-release, or `on_expiry=release`, has cleared all that nobody can see."""
     return bool(run.settlement and EVERY_SERVER in run.settlement.vouched)
 
 
@@ -218,7 +222,7 @@ def sentence(items: tuple[Outstanding, ...]) -> str:
             waits.append(
                 item.detail or f"its sessions in the warehouse of {item.place or 'every name'} to end"
             )
-        # A warehouse's item already speaks of watched remote work, and of what its answer may clear.
+        # The warehouse's own item already covers watched remote work, and whatever its answer may clear.
         elif (item.kind, item.state) != (Kind.REMOTE, Visibility.WATCHED) and not item.may_be_answered:
             places.setdefault((item.kind, item.state), []).append(item.place)
     waits += [remedies.AWAITED[group].format(remedies.listed(found)) for group, found in places.items()]

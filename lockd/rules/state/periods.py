@@ -28,6 +28,7 @@ _SHAPES = {
 }
 # Airflow's plug-in gives each index of a mapped task a key of its own.
 _INDEXED = re.compile(r"(.*?)(\[[0-9]+\])?", re.DOTALL)
+# The zone in which each day begins first.
 _FIRST_ZONE = "Pacific/Kiritimati"
 
 
@@ -92,7 +93,7 @@ class Period:
 class RequestedPeriod(NamedTuple):
     """What a request says of its period, besides any key."""
 
-    # Set if lockd is to make the key.
+    # "hour", "day", "week" or "month", if lockd is to make the key.
     length: str | None
     timezone: str | None
 
@@ -134,6 +135,9 @@ def split_index(once: str) -> tuple[str, str]:
 
 
 def is_to_come(once: str, moment: datetime, jobs_timezone: str | None) -> bool:
-    """Return whether the key is that of a period which has not begun. With no zone, not anywhere."""
+    """Return whether the key names a period that has not begun.
+
+    If the job has no time zone, the period must not have begun anywhere.
+    """
     period = Period.of_key(once, zone(jobs_timezone or _FIRST_ZONE))
     return bool(period and period.begin > moment)

@@ -20,7 +20,7 @@ class Clearing(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """When an admin last said that a name's work was done. That took no time, so no baseline has it."""
+    """When an admin last marked a name's work as done. No run did that work, so no baseline has it."""
 
     key: str
     at: datetime
@@ -30,13 +30,14 @@ class Baseline(NamedTuple):
     """The last successful runs of a name, or of one of its steps. It outlives them."""
 
     key: str
-    # [start, duration] in microseconds, newest first. Empty if it is here only for what they used.
+    # [start, duration] in microseconds, newest first. It is empty if no run has succeeded yet.
     samples: list[list[int]]
     # The rows that its last successes loaded, newest first. Unset for a job that reports none.
     rows: list[int] | None = None
     # The database servers that its last runs used, failed ones too, each with how many runs ago that was.
     servers: dict[str, int] | None = None
-    # Likewise, those of them that are poolers or proxies, and the keys of launchers and warehouses' clients.
+    # Kept in the same way: the servers that are poolers or proxies, and the signs of remote work, by
+    # `Sign.key`.
     relays: dict[str, int] | None = None
     remote_used: dict[str, int] | None = None
     # The key of the latest period that a run has asked for, whatever became of it.
@@ -61,7 +62,7 @@ class Step(NamedTuple):
     updated: int | None = None
     deleted: int | None = None
     errors: int | None = None
-    # The id of the try that alone may end it.
+    # The id of the try that began it. No other try may end it.
     holder: str | None = None
     # Its status, times and exit code are those of its last pass. These sum up the passes before that.
     earlier_passes: int = 0
@@ -128,7 +129,7 @@ class TableOrder(NamedTuple):
     table_key: str
 
 
-# What a reader has to remember of the events that it has read. It is never changed in place.
+# What a feed has to remember of the events that it has read. It is never changed in place.
 Memory = dict[str, list[int]]
 
 
@@ -140,7 +141,7 @@ class Feed(NamedTuple):
     owner: str | None
     # Rises with each word from the owner. Other replicas take over once it has stood still.
     beat: int
-    # As of the cursor.
+    # What it remembered when it had read up to the cursor.
     memory: Memory | None = None
     # Why its last delivery failed, or did not reach everyone.
     trouble: str | None = None

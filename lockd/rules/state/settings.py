@@ -46,7 +46,7 @@ class Settings:
         return EVERY_NAME in self.pauses
 
     def job(self, name: str, name_key: str) -> Job:
-        """Return it with its defaults."""
+        """Return the job, with the defaults of its prefixes filled in."""
         return self.with_defaults(self.own(name, name_key))
 
     def own(self, name: str, name_key: str) -> Job:
@@ -94,6 +94,7 @@ class Settings:
         del self.jobs[name_key]
 
     def _is_timed(self, job: Job) -> bool:
+        """Return whether the job's stored deadline follows from its present settings."""
         if not (job.schedule and job.timetable):
             return job.schedule == job.timetable
         effective = self.with_defaults(job)

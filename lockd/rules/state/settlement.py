@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lockd.rules.state.signs import Sign
 
-# It stands for remote work too.
+# In `Settlement.vouched`, this clears every server and all remote work.
 EVERY_SERVER = "*"
 # The id of the supervisor that holds the run. Each try of a step has another.
 HOLDER = ""
@@ -26,16 +26,17 @@ class Connection(NamedTuple):
     client: str
     server: str
     state: ConnectionState
-    # A session that began before this moment is this connection's, since two cannot share a port.
+    # When it was last seen open. A session on its port that began before then is this connection's, since two
+    # cannot share a port.
     seen_at: datetime
-    # On the lease clock. One that began after this has only reused the port.
+    # A time on the lease clock. A session on its port that began after this is another connection's.
     reusable_after: float
     # When it was reported, on its supervisor's own clock.
     reported: float
-    # Other work may use it too, so its port is no ground for ending a session.
+    # Other work may use this connection too, so lockd never ends a session just for having its port.
     shared: bool = False
     supervisor: str = HOLDER
-    # The address from which the report really came. Unset if its sender may be taken at its word.
+    # The address that the report came from. It is unset if the sender is an admin, who is believed.
     reporter: str | None = None
 
     @property
@@ -67,11 +68,12 @@ class Oversight(StrEnum):
 class Supervisor(NamedTuple):
     id: str
     oversight: Oversight
-    # Its last word, on the lease clock and on its own.
+    # When it last reported: on the lease clock, and on its own clock.
     heard: float
     reported: float = 0
     programs: Sequence[str] = ()
-    # Those of its last report, and every launcher and client that it has seen.
+    # The signs of remote work in its last report, and every launcher and warehouse client that it has ever
+    # seen.
     signs: Sequence[Sign] = ()
 
     @property
@@ -80,19 +82,23 @@ class Supervisor(NamedTuple):
 
 
 class Settlement(NamedTuple):
+    """How far a run's settling has got."""
+
     # The run's description once it has ended.
     ending: str
-    # On the lease clock, and on the wall clock.
+    # When it began to settle: on the lease clock, and on the wall clock.
     began: float
     began_at: datetime
-    # The prefix of each warehouse that has yet to be found clear, with the last word from there.
+    # The prefix of each warehouse that has yet to be found clear, with what lockd last waited for there.
     warehouses: dict[str, str]
+    # lockd was given a warehouse or a probe for one of the run's names.
     is_covered: bool
     # The servers for which a warehouse or an admin answers.
     vouched: Sequence[str] = ()
     # A warehouse has had a session with the run's name that came by way of some other server.
     is_relayed: bool = False
-    # Rises whenever the warehouses must look again, so that an earlier look clears nothing.
+    # Numbers the rounds of asking the warehouses. It rises whenever they must be asked again, so that an
+    # answer from an earlier round clears nothing.
     look: int = 0
     # People have been told that a success is being waited for.
     is_announced: bool = False
@@ -103,7 +109,7 @@ class Settlement(NamedTuple):
     cleared_by: Sequence[str] = ()
     # When `look` last rose, on the lease clock. The run's work may have gone on until then.
     look_began: float = 0
-    # Every probe had said that the work was over before this look began, so it is for warehouses alone.
+    # Every probe has already said that the work is over, so this look asks only the warehouses.
     follows_probes: bool = False
-    # Those of `warehouses` that lockd has since been started without.
+    # The prefixes in `warehouses` whose --warehouse option was removed when lockd was restarted.
     dropped: Sequence[str] = ()

@@ -17,7 +17,7 @@ class SignKind(StrEnum):
     CLIENT = remote.CLIENT
     HIDDEN = remote.HIDDEN
     REQUEST = remote.REQUEST
-    # A hidden process whose supervisor fell silent. It may be beyond that one's power to suspend.
+    # A hidden process whose supervisor fell silent. The supervisor may not have been allowed to suspend it.
     UNSTOPPED = "unstopped"
     # The setting `remote` is true.
     DECLARED = "declared"
@@ -58,7 +58,11 @@ class Sign(NamedTuple):
         return self.kind is SignKind.HIDDEN and bool(place_kinds)
 
     def matters_with(self, place_kinds: Collection[str]) -> bool:
-        """A web request is a weak guess, which gives way to any place that lockd was given for the name."""
+        """Return whether the sign counts, given these kinds of place for the name.
+
+        Every sign does but a web request, which is only a guess. That counts if one of the places can clear
+        it, or if there are no places and its client was still waiting for the answer.
+        """
         if self.kind is not SignKind.REQUEST or self.is_cleared_by(place_kinds):
             return True
         return not (self.was_abandoned or place_kinds)
@@ -70,7 +74,7 @@ UNTRACKED = Sign(SignKind.UNTRACKED, "one of its steps")
 
 
 def bounded(signs: Iterable[Sign], most: int = bounds.REMOTE_SIGNS) -> tuple[Sign, ...]:
-    """Past the limit a sign loses its place, but is not forgotten."""
+    """Return the distinct signs. Those past the limit keep their kind, with "others" as their place."""
     distinct = list(dict.fromkeys(signs))
     vague = (each._replace(place=_OTHERS) for each in distinct[most:])
     return tuple(dict.fromkeys([*distinct[:most], *vague]))

@@ -17,12 +17,13 @@ class Remembered(NamedTuple):
 class Ticket(NamedTuple):
     id: str
     label: str | None = None
-    # The kind of request, a colon, and a digest of it. Without the digest, it means any of that kind.
+    # The kind of request, a colon, and a digest of its fields. With no digest, it matches any request of that
+    # kind.
     purpose: str = ""
 
     @property
     def own_id(self) -> str:
-        """The first label to use an id is stored under that, and any other under this."""
+        """The id to store if a key with another label has already used the plain one."""
         return f"{self.label}\n{self.id}"
 
     def find_in(self, known: Mapping[str, Remembered]) -> Remembered | None:

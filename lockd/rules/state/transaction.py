@@ -46,7 +46,7 @@ class Needs:
     """What a batch of commands must know of the past, beyond the live runs."""
 
     counters: Counters
-    # A moment before the transaction's own, for a command whose needs depend on the date.
+    # The wall time just before the transaction, for a command whose needs depend on the date.
     wall: datetime | None = None
     requests: set[str] = field(default_factory=set)
     run_ids: set[int] = field(default_factory=set)
@@ -93,14 +93,14 @@ class Needs:
 
 
 class PurgePortion(NamedTuple):
-    """As much of some purged runs as one transaction can delete."""
+    """As much of the runs that are being purged as one transaction can delete."""
 
     of: Sequence[int]
     step_keys: Sequence[str]
     event_numbers: Sequence[int]
-    # Those that have nothing else left.
+    # The runs that can go now, since they have no steps or events left.
     run_ids: Sequence[int]
-    # Another replica may not have seen one of them end.
+    # One of them ended so lately that another replica may still take it for live.
     are_recent: bool
     is_last: bool
 
@@ -164,7 +164,8 @@ class Transaction:
         if run.has_ended:
             self.past.ended[run.id] = run
         if event:
-            # An event with its own description is about the run's work, not about the names that it holds.
+            # An event that has its own description is about the run's work, so it is filed only under the
+            # run's own name. Any other is filed under every name that the run claims.
             keys = (
                 [run.name_key]
                 if description
@@ -239,7 +240,7 @@ class Transaction:
     def record_of(self, run: Run, kind: type[RecordType], key: str) -> RecordType | None:
         """Return a record that belongs to the run."""
         if self.has_started(run):
-            # It was not running when its records were asked for, and can have none stored.
+            # The run started in this transaction, so nobody asked for its records. It can have none stored.
             self.past.records.setdefault((kind, key), None)
         return self.get(kind, key)
 
@@ -361,11 +362,11 @@ class Command(Request, ABC, Generic[Reply]):
         return Ticket(self.request_id, self.access.label, f"{type(self).__name__}:{digest:08x}")
 
     def is_premature(self, ledger: Ledger) -> bool:
-        """Return whether it must wait for a chore."""
+        """Return whether it must wait for a later transaction, until some of the ledger's upkeep is done."""
         return False
 
     def gist(self) -> object:
-        """Return what a retry repeats, and another request with the same id would not."""
+        """Return the fields by which a true retry is told from another request with the same id."""
         return ()
 
     @abstractmethod
@@ -378,7 +379,7 @@ class Command(Request, ABC, Generic[Reply]):
 
 
 class Question(Command[Reply]):
-    """It changes nothing. The write loop answers it, since only there are the live runs at hand."""
+    """A command that changes nothing. The write loop answers it, since that has the live runs in memory."""
 
     lane = Lane.QUESTIONS
 

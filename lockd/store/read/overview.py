@@ -35,18 +35,19 @@ IS_TROUBLED = IS_RUNNING & (
 )
 IS_WAITING = runs.c.status.is_(None)
 _MARKED = runs.alias()
-# Excusing a holiday says nothing of today's load. By the GUID, so that no other run's row is read.
+# A day that was marked as done in advance, such as a holiday, is not the job's latest result. These are found
+# by their GUID, so that no other run's row is read.
 _MARKED_IN_ADVANCE = select(_MARKED.c.id).where(
     reader.starts_with(_MARKED.c.guid_key, "marked-"), _MARKED.c.description.startswith(COMPLETE_IN_ADVANCE)
 )
 _BACKFILL = runs.alias()
-# Nor does an old period that has been loaded since, however its earlier tries went.
+# Nor is a backfill whose period has been loaded since, however its earlier tries went.
 _DONE_BACKFILLS = select(_BACKFILL.c.id).where(
     IS_BACKFILL,
     exists().where(successes.c.key == _BACKFILL.c.name_key + ONCE_SEPARATOR + func.lower(_BACKFILL.c.once)),
 )
 _HAS_FINISHED = and_(
-    # Said as what it is not, so that SQLite walks one name's runs rather than every name's complete ones.
+    # Written with NOT IN, so that SQLite walks one name's runs rather than every name's complete ones.
     runs.c.status.not_in([Letter.RUNNING.value, Letter.ABORTED.value]),
     runs.c.ended_at.is_not(None),
     runs.c.id.not_in(_MARKED_IN_ADVANCE),

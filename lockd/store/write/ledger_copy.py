@@ -100,7 +100,7 @@ class LedgerCopy:
                 self.ledger.note_success(key, done_by.get(key))
 
     def _reload_settings(self, connection: Connection) -> None:
-        """Only those that have changed."""
+        """Reload the jobs, defaults and pauses that other replicas have changed."""
         job_keys: set[str] = set()
         scopes: set[Scope] = set()
         prefixes: set[str] = set()

@@ -40,7 +40,8 @@ Fields = tuple[str, ...]
 _Converters = list[tuple[int, Callable[[Any], Any]]]
 
 
-# For each value whose type has no adapter, the driver raises and discards an AttributeError.
+# For each value whose type has no adapter, the driver raises and discards an AttributeError, which is slow.
+# The adapter for None is a dict's `get` because that runs in C, where a lambda would not.
 sqlite3.register_adapter(NoneType, {None: None}.get)
 for _words in (Expiry, Letter, Outcome, State):
     sqlite3.register_adapter(_words, str.__str__)
@@ -111,7 +112,11 @@ class Cursor:
                 self._cursor.executemany(sql, values)
 
     def _insert_together(self, sql_for_one: str, rows: Sequence[Row]) -> None:
-        """The driver gives up the interpreter at each statement, and under a flood waits to have it back."""
+        """Insert many rows with one statement.
+
+        The driver releases the interpreter's lock at each statement, and under load waits long to get it
+        back.
+        """
         another = "," + sql_for_one.rpartition("VALUES")[2]
         while rows:
             # A power of two, so that few statements have to be prepared.
@@ -120,7 +125,7 @@ class Cursor:
             rows = rows[size:]
 
     def _delete_together(self, sql_for_one: str, rows: Sequence[Row]) -> None:
-        """For the same reason. The last value is repeated to make up a power of two."""
+        """Delete many rows with one statement. The last key is repeated to make up a power of two."""
         for keys in in_chunks([key for (key,) in rows]):
             size = _power_of_two_at_least(len(keys))
             sql = sql_for_one.replace("= ?", f"IN ({','.join('?' * size)})")
