@@ -55,12 +55,11 @@ def from_form(request_type: type[Message], pairs: Iterable[tuple[str, str]]) -> 
         elif hasattr(getattr(blank, name), "extend"):
             fields.setdefault(name, []).append(typed)
         elif field.type == FieldDescriptor.TYPE_BOOL:
-            fields[name] = _BOOLEANS.get(typed.strip().lower(), typed)
+            _set_once(fields, name, _BOOLEANS.get(typed.strip().lower(), typed))
         elif field.type == FieldDescriptor.TYPE_STRING:
             _set_once(fields, name, typed)
         else:
-            # A script may shorten its wait by adding the field to the form that it sent before.
-            fields[name] = typed.strip()
+            _set_once(fields, name, typed.strip())
     return _parse(request_type, fields)
 
 

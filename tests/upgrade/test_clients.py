@@ -25,14 +25,25 @@ def addresses(server):
     return {"LOCKD_ADDR": server.address, "LOCKD_URL": server.url}
 
 
+def command_of(release, program):
+    return [release.lockctl] if program == "lockctl" else ["sh", release.script]
+
+
 @pytest.fixture(params=["lockctl", "lockctl.sh"])
 def program_of(request):
-    return lambda release: [release.lockctl] if request.param == "lockctl" else ["sh", release.script]
+    return lambda release: command_of(release, request.param)
 
 
-def test_a_released_job_runs_across_the_upgrade(released, program_of, db, start_server, shell, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "program"), [("0.1.0", "lockctl"), ("0.2.0", "lockctl"), ("0.2.0", "lockctl.sh")]
+)
+def test_a_released_job_runs_across_the_upgrade(
+    releases, version, program, db, start_server, shell, tmp_path
+):
+    """Not the script of 0.1.0, whose --wait sends a field twice and is refused."""
+    released = releases[version]
     server = start_server(db, env=released.server_env)
-    lockctl, client = shell(*program_of(released), **addresses(server)), server.client()
+    lockctl, client = shell(*command_of(released, program), **addresses(server)), server.client()
     job = lockctl.start("run", "a", "--ttl", "60", "--", "sh", "-c", UNTIL_GO)
     until((tmp_path / "started").exists)
     waiter = lockctl.start("run", "a", "--wait", "2m", "--", "true")
