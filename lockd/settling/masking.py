@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from urllib.parse import quote, quote_plus
 
 from sqlalchemy import URL
 
@@ -11,7 +10,7 @@ from lockd.rules.errors import Invalid
 from lockd.rules.state.database_sessions import Session, Survey
 from lockd.rules.state.model import Run
 from lockd.rules.text import notes
-from lockd.rules.text.secrets import MASK
+from lockd.rules.text.secrets import MASK, spellings
 from lockd.settling.place import Place, Trouble
 from lockd.store.database import DatabaseError
 
@@ -60,9 +59,5 @@ def _secrets_of(url: URL) -> list[str]:
     for name, values in url.normalized_query.items():
         if _SECRET_PARAMETER.search(name):
             given += values
-    spellings = {
-        spelt
-        for each in filter(None, given)
-        for spelt in (each, quote(each, safe=""), quote_plus(each), repr(each)[1:-1])
-    }
-    return sorted(spellings, key=len, reverse=True)
+    every_way = {spelt for each in filter(None, given) for spelt in spellings(each)}
+    return sorted(every_way, key=len, reverse=True)

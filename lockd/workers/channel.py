@@ -4,12 +4,12 @@ import logging
 import re
 from base64 import b64encode
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 import apprise
 
 from lockd.rules.errors import Invalid
-from lockd.rules.text.secrets import MASK
+from lockd.rules.text.secrets import MASK, spellings
 
 # apprise gives the cause of a failure only in its log. That can quote a secret, so it must not reach ours.
 _apprise_log = logging.getLogger("apprise")
@@ -76,7 +76,7 @@ def _secrets(url: str, service: Any, public: tuple[str, ...]) -> re.Pattern[str]
     parts = re.split(r"[?&][^=&]*=|[/:@?&]", rest)
     words = {part for part in parts if len(part) >= _SHORTEST_TOKEN and part not in public}
     words |= {*map(unquote, words), unquote(service.password or "")}
-    words |= {spelt for word in words for spelt in (quote(word, safe=""), quote_plus(word), repr(word)[1:-1])}
+    words |= {spelt for word in words for spelt in spellings(word)}
     if service.password:
         # As SMTP and HTTP send a login, which a server may repeat in its refusal.
         user, password = unquote(service.user or ""), unquote(service.password)

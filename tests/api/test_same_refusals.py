@@ -70,6 +70,7 @@ MISTAKES = {
     ),
     "a switch for a once key": acquiring("a switch", "--once true", [("once", "true")], {"once": True}),
     "two once keys": acquiring("one value", "--once 1 --once 2", [("once", "1"), ("once", "2")]),
+    "two attempts": acquiring("one value", "--attempt 1 --attempt 2", [("attempt", 1), ("attempt", 2)]),
     "two values of a parameter": acquiring(
         "one value", "--param A=1 --param A=2", [("params", {"A": "1"}), ("params", {"A": "2"})]
     ),

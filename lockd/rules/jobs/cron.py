@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from lockd.rules.errors import Invalid
-from lockd_shared.zones import parse_zone
+from lockd.rules.state import periods
 
 _MOST_CHARACTERS = 255
 _BETWEEN_LINES = "; "
@@ -67,10 +67,7 @@ def require_one_meaning(schedule: str | None, stored: str | None) -> None:
 
 
 def checked_zone(typed: str) -> str:
-    try:
-        return parse_zone(typed).key
-    except ValueError as error:
-        raise Invalid(str(error)) from None
+    return periods.zone(typed).key
 
 
 @lru_cache(maxsize=4096)

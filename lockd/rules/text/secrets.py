@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote, quote_plus
 
 MASK = "***"
 
@@ -184,6 +185,11 @@ def masked_log(text: str, may_be_cut: bool) -> str:
         unfinished = r"""(://[^\s:/]*:|(?:^|[\s:="'(])[A-Za-z][\w$#]*/)\S+$"""
         text = start + re.sub(unfinished, rf"\g<1>{MASK}", last) + "\n"
     return _masked(text, _IN_A_LOG, _is_row)
+
+
+def spellings(secret: str) -> set[str]:
+    """Return the ways in which a library's error might quote it: as it is, in a URL, or escaped."""
+    return {secret, quote(secret, safe=""), quote_plus(secret), repr(secret)[1:-1]}
 
 
 def _masked(text: str, forms: list[_Form], is_spared: _Spares) -> str:
