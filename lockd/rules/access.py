@@ -31,7 +31,11 @@ class Access(NamedTuple):
         return not self.prefixes or name_key.startswith(self.prefixes)
 
     def shown(self, blockers: list[Blocker]) -> list[Blocker]:
-        """Of another team's run, say only which it is and who started it. Of their names, say nothing."""
+        """Return the blockers as this key may see them.
+
+        Of another team's run it is told only which run that is, and who started it. A blocker on a name
+        outside its prefixes is left out.
+        """
         if not self.prefixes:
             return blockers
         return [
@@ -41,7 +45,7 @@ class Access(NamedTuple):
         ]
 
     def run(self, run: Run) -> Run:
-        """Return one that the key may see, without its waits on names that the key could not check."""
+        """Return a run that the key may see, less its waits for names outside the key's prefixes."""
         if not (self.prefixes and run.waited_for):
             return run
         return revised(run, waited_for=tuple(wait for wait in run.waited_for if self.sees(fold(wait.name))))
@@ -52,13 +56,25 @@ class Access(NamedTuple):
         return reply._replace(run=self.run(run)) if run and run.waited_for else reply
 
     def rival(self, run: Run) -> Run:
+        """Return the run, with its details hidden if it is outside the key's prefixes."""
         if self.sees(run.name_key):
             return run
-        without_work = revised(
-            run, settlement=None, connections=(), supervisors=(), servers=None, relays=None
+        return revised(
+            run,
+            guid=MASK,
+            pid=None,
+            key_label=None,
+            stop_reason=None,
+            settlement=None,
+            connections=(),
+            supervisors=(),
+            servers=None,
+            relays=None,
+            remote=None,
+            remote_used=None,
+            remote_left=(),
+            work_may_go_on=False,
         )
-        at_home = revised(without_work, remote=None, remote_used=None, remote_left=(), work_may_go_on=False)
-        return revised(at_home, guid=MASK, pid=None, stop_reason=None, key_label=None)
 
     def require_role(self, role: Role) -> None:
         if self.role < role:
@@ -75,7 +91,10 @@ class Access(NamedTuple):
         self.require_name(run.name_key)
         # A run from before the server had keys belongs to no label, and its holder must be able to end it.
         if self.role < Role.ADMIN and run.key_label not in (None, self.label):
-            raise NotPermitted(f"run {run.id} was started with the key {run.key_label}, not {self.label}")
+            raise NotPermitted(
+                f"run {run.id} was started with the key {run.key_label}, not {self.label}. "
+                "Use that key, or an admin's"
+            )
 
 
 OPEN = Access(None, Role.ADMIN)

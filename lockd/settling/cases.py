@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lockd.rules.leases.sessions import Inquiry, Owner, Session
+from lockd.rules.leases.session_owners import Inquiry, Ownership
+from lockd.rules.state.database_sessions import Session
 from lockd.rules.state.model import Outcome, Run
 from lockd.rules.state.places import DATABASES, PROBE
 from lockd.settling.place import Place, Trouble
@@ -34,13 +35,14 @@ class Case:
     identified: Sequence[Session] = ()
     finding: Finding = field(default_factory=Finding)
     host_addresses: frozenset[str] | None = None
-    # The work had stopped by then.
+    # When lockd began to ask. The run's job had stopped by then.
     opened_at: float = field(default_factory=time.monotonic)
     due_at: float = 0
     _delay_seconds: float = 0
-    # The keys of those that the last full listing had. Unset until there is one.
+    # The keys of the sessions that may have been the run's, in the last listing that was late enough to show
+    # them all. It is unset until there is one.
     _suspects: set[tuple[str, str]] | None = None
-    # None of those could start anything more.
+    # All of those sessions are detached, so none could start anything more.
     _are_suspects_detached: bool = False
 
     def reopened(self, look: int) -> "Case":
@@ -56,11 +58,11 @@ class Case:
         """End what is the run's, and note what is to be waited for."""
         awaited, suspects, has_trouble = [], [], False
         for session in inquiry.survey.sessions:
-            if (whose := self._owner(inquiry, session)) is Owner.STRANGER:
+            if (whose := self._owner(inquiry, session)) is Ownership.STRANGER:
                 continue
             suspects.append(session)
             remark = self._remark(inquiry.run, whose)
-            if whose is Owner.RUN:
+            if whose is Ownership.RUN:
                 try:
                     self._end(session)
                 except Trouble as trouble:
@@ -84,10 +86,10 @@ class Case:
             is_relayed=self.finding.is_relayed or inquiry.is_relayed(),
         )
 
-    def _owner(self, inquiry: Inquiry, session: Session) -> Owner:
+    def _owner(self, inquiry: Inquiry, session: Session) -> Ownership:
         # A dying session can lose its marks. But a query's id may be its client's choice, and so be reused.
         if self.place.kind in DATABASES and _key(session) in self.ended:
-            return Owner.RUN
+            return Ownership.RUN
         whose = inquiry.owner(session)
         # Where a statement has no age, this is what shows that it began after the work had stopped.
         is_new = self._suspects is not None and _key(session) not in self._suspects
@@ -96,7 +98,7 @@ class Case:
         else:
             # A mutation can begin after the run has stopped, but only through a query of the run's.
             is_too_late = is_new and session.is_detached and self._are_suspects_detached
-        return Owner.STRANGER if whose is Owner.UNSURE and is_too_late else whose
+        return Ownership.STRANGER if whose is Ownership.UNSURE and is_too_late else whose
 
     def _end(self, session: Session) -> None:
         if _key(session) in self.ended:
@@ -112,8 +114,8 @@ class Case:
         self._delay_seconds = self.place.pace.after(self._delay_seconds)
         self.due_at = time.monotonic() + self._delay_seconds
 
-    def _remark(self, run: Run, whose: Owner) -> str:
-        if whose is Owner.RUN or run.outcome is Outcome.COMPLETE or self.place.kind == PROBE:
+    def _remark(self, run: Run, whose: Ownership) -> str:
+        if whose is Ownership.RUN or run.outcome is Outcome.COMPLETE or self.place.kind == PROBE:
             return ""
         return " (it may be another job's, so lockd leaves it alone)"
 

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from sqlalchemy import URL
 
 from lockd.rules.errors import Invalid
-from lockd.rules.leases.sessions import Session
+from lockd.rules.state.database_sessions import Session
 from lockd.settling.place import Trouble, query
 
 TIMEOUT_SECONDS = 20
@@ -40,6 +40,6 @@ def server_time(date_header: str | None) -> float:
 
 
 def dated_query(query_id: str, login: str, age_seconds: float, tags: Iterable[str], text: str) -> Session:
-    """Describe one whose age was measured from a Date header, which drops the fraction of a second."""
+    """Describe a query whose age was measured from a Date header, which has only whole seconds."""
     found = query(query_id, login, max(age_seconds, 0), tags, text)
     return found._replace(age_at_most=found.age_at_most + 1)

@@ -41,7 +41,7 @@ class Settler(Sink):
         return len(events)
 
     def _review_coverage(self) -> None:
-        """An operator who adds the login that a stale run's remedy names expects it to clear that run."""
+        """If lockd has been restarted with a new login, use it for the runs that were already settling."""
         with self._database.reading() as connection:
             settling, _ = reader.settling(connection)
         if settling:
@@ -58,8 +58,9 @@ class Settler(Sink):
             asker.tend(runs, clock)
         # A quick answer is reported in this same round.
         patience_ends = time.monotonic() + _BUSY_SECONDS
-        for asker in self._askers if runs else ():
-            asker.await_answer(patience_ends)
+        if runs:
+            for asker in self._askers:
+                asker.await_answer(patience_ends)
         # Before the reports are made, so that an answer which comes meanwhile does not wait a long round.
         next_question = min(asker.due_at for asker in self._askers) - time.monotonic()
         self.idle_seconds = min(max(next_question, _BUSY_SECONDS), _IDLE_SECONDS)
@@ -106,7 +107,7 @@ class Settler(Sink):
         )
 
     def _forget_told(self, report: ReportSessions) -> None:
-        """Only now, so that a report which failed loses no event."""
+        """Forget the ended sessions only once they are on record, so that a failed report loses no event."""
         for case in self._cases(report.run_id):
             while case.unreported and case.unreported[0] in report.ended:
                 case.unreported.popleft()

@@ -13,7 +13,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 class Receiver(NamedTuple):
     name: str | None
     url: str
-    # Its name has other URLs too.
+    # Other --alert URLs have the same receiver's name.
     has_company: bool = False
 
     @property
@@ -66,7 +66,7 @@ def parse(typed: Sequence[str]) -> list[Receiver]:
 def _name_and_url(typed: str) -> tuple[str | None, str]:
     before, separator, _ = typed.partition("://")
     if not separator:
-        raise Invalid("an --alert URL has no ://")
+        raise Invalid("an --alert URL has no ://. Give one such as jsons://alerts.example.com/lockd")
     if "=" not in before:
         return None, typed.strip()
     name, _, url = typed.partition("=")

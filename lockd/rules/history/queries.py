@@ -59,7 +59,7 @@ class Check(OneName, Question[Availability]):
         return Availability(not blockers, message, blockers)
 
     def doubted(self, found: Availability) -> Availability:
-        return found._replace(warning=_unknown(self.name))
+        return found._replace(warning=wording.unknown_job(self.name))
 
 
 class SuccessReply(NamedTuple):
@@ -80,7 +80,7 @@ class Succeeded(OneName):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.period = periods.Asked.checked(self.once, self.once_per, self.timezone)
+        self.period = periods.RequestedPeriod.checked(self.once, self.once_per, self.timezone)
         if self.since and (self.once or self.period.length):
             raise Invalid("give only one of a once key, a period and a time")
         if not (self.since or self.period.length):
@@ -96,7 +96,7 @@ class Succeeded(OneName):
         return claims.once_claim(self.name, self.once).key
 
     def settle_key(self, now: datetime, job: Job) -> None:
-        """A reply that is held over midnight is still about the day on which it was asked for."""
+        """Make the once key, and keep it. A reply that is held over midnight is still about the same day."""
         self.once = self.once or start_periods.current(job, self.period.period_at(now, job.timezone), now).key
 
     def answer(self, success: Success | None) -> SuccessReply:
@@ -118,15 +118,11 @@ class Succeeded(OneName):
         return SuccessReply(is_recent, message, succeeded_at=last)
 
     def doubted(self, found: SuccessReply) -> SuccessReply:
-        return found._replace(warning=_unknown(self.name))
+        return found._replace(warning=wording.unknown_job(self.name))
 
 
 def _utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _unknown(name: str) -> str:
-    return f"lockd has never seen a job named {name}. Check its spelling"
 
 
 class Found(NamedTuple):
@@ -265,7 +261,7 @@ class GetRun(Request):
 
 
 def settled_step(run: Run, step: Step) -> Step:
-    """Bring a stored step up to date from its run. One still open when that ended has failed."""
+    """Bring a stored step up to date from its run. A step that was open when its run ended has failed."""
     if step.status != Letter.RUNNING:
         return step
     if run.ended_at or (run.is_settling and run.outcome is not Outcome.COMPLETE):

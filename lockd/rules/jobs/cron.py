@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from lockd.rules.errors import Invalid
-from lockd_shared.zones import parse_zone
+from lockd.rules.state import periods
 
 _MOST_CHARACTERS = 255
 _BETWEEN_LINES = "; "
@@ -67,10 +67,7 @@ def require_one_meaning(schedule: str | None, stored: str | None) -> None:
 
 
 def checked_zone(typed: str) -> str:
-    try:
-        return parse_zone(typed).key
-    except ValueError as error:
-        raise Invalid(str(error)) from None
+    return periods.zone(typed).key
 
 
 @lru_cache(maxsize=4096)
@@ -113,7 +110,7 @@ def _unwrapped(term: str, values: range, names: dict[str, int]) -> str:
     if not (parts := _RANGE.fullmatch(term)):
         return term
     first, last = (names.get(end, int(end) if end.isdecimal() else -1) for end in parts.group(1, 2))
-    if "SUN" in names and first == 7 > last:
+    if "SUN" in names and first == 7 and last < 7:
         return f"0-{term.partition('-')[2]}"
     if first <= last or first not in values or last not in values:
         return term

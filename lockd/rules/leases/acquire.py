@@ -87,7 +87,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         self.name, self.name_key = identifiers.identifier("name", self.name)
         self.guid, self.guid_key = identifiers.identifier("GUID", self.guid)
         self.request_id = identifiers.request_id(self.request_id)
-        self._period = periods.Asked.checked(self.once, self.once_per, self.timezone)
+        self._period = periods.RequestedPeriod.checked(self.once, self.once_per, self.timezone)
         if self._period.length:
             self.once = None
         # When it was first looked at, and its job's settings then.
@@ -105,7 +105,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
             raise Invalid("a former once key needs a once key")
         nesting.require_few(self.enclosing_tokens)
         self.params = self.params and notes.params(self.params)
-        # A waiter's repeat may be the confirmation of its turn.
+        # A request that polls may be a waiter confirming its turn, which must not wait behind new work.
         self.lane = Lane.URGENT if self.poll_seconds > 0 else Lane.NEW_WORK
         for name in GIVEN_TEXTS:
             if text := getattr(self, name):
@@ -118,7 +118,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         bounds.require_between("max_errors", self.max_errors, 0, bounds.COUNT)
         if self.on_expiry is not None and self.on_expiry not in _POLICIES:
             raise Invalid("on_expiry must be settle, release or hold")
-        # The engine sets this while it holds the reply to a request that will not queue.
+        # The engine sets this while it lets a request that will not queue wait a moment for a settling run.
         self.has_grace = False
         if self.observe:
             self.wait_seconds = 0
@@ -219,13 +219,19 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return start_periods.current(job, self._period.period_at(moment, job.timezone), moment).key
 
     def _success_as_asked(self, tx: Transaction, key: str) -> Success | None:
-        """Return None for another key than this request's own, such as one that its plan had already."""
+        """Return the success of this request's once key, under any of the keys that its work has gone by.
+
+        Return None if `key` is not the request's own, as when its plan already had a different one.
+        """
         if self._spellings and key == self._spellings.named[0]:
             return next(iter(self._spellings.successes(tx)), None)
         return None
 
     def _with_inherited(self, last: Run | None, once: str | None) -> _Wanted:
-        """A restart may begin at a step that gives only the GUID, and must still hold the plan's names."""
+        """Add the names and the once key of the plan's last run, where this request gives none.
+
+        A restart may begin at a step that gives only the GUID, and must still hold the plan's names.
+        """
         if last is None and not self._period.length:
             return _Wanted(self.claims, once)
         writes, reads = self.writes, self.reads
@@ -238,14 +244,15 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         run = self._draft(tx, wanted)
         if not tx.ledger.has_room_for(run):
             raise QueueFull(
-                f"the runs of {run.owner} with many names or long parameters are at their limit of memory"
+                f"the runs of {run.owner} with many names or long parameters are at their limit of memory. "
+                "Try again when some of them have ended"
             )
         is_blocked = not run.observed and bool(queue.blockers(tx.ledger, run))
         if is_blocked and run.enclosing_ids:
-            verdict = nesting.judge(tx.ledger, run)
-            if verdict.circle:
-                return _refused_inside(tx, self._adopted(tx, run), verdict.circle, self.access)
-            run = verdict.passing.get(run.id, run)
+            resolution = nesting.judge(tx.ledger, run)
+            if resolution.circle:
+                return _refused_inside(tx, self._adopted(tx, run), resolution.circle, self.access)
+            run = resolution.passing.get(run.id, run)
             is_blocked = bool(queue.blockers(tx.ledger, run))
         if not is_blocked:
             return _grant(transitions.start(tx, self._adopted(tx, run)))
@@ -260,7 +267,11 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return _waiting(tx, queued, self.access)
 
     def _wait_seconds(self, tx: Transaction, run: Run) -> float:
-        """An immediate retry must not be refused for the moment that lockd needs to end some sessions."""
+        """Return how long the request may wait.
+
+        Even one that will not queue waits a moment while lockd ends a failed run's sessions. Otherwise an
+        immediate retry would always be refused.
+        """
         if self.wait_seconds or self.observe or not self.has_grace:
             return self.wait_seconds
         earlier = queue.unsettled_attempt(tx.ledger, run)
@@ -272,6 +283,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return bounds.SETTLING_GRACE_SECONDS if is_brief else 0
 
     def _repeat(self, tx: Transaction) -> Acquired:
+        """Answer a request that lockd has seen before: a retry, or a waiter that asks again."""
         run = tx.run_of_request(self.ticket)
         if run is None:
             raise NotHeld("this request was cancelled")
@@ -280,13 +292,13 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         self.access.require_own(run)
         run = transitions.unless_pointless(tx, run)
         # While it waited, the work may have been done under a former key.
-        if run.is_queued and (success := self._success_as_asked(tx, run.claims[-1].key)):
+        if run.is_queued and (success := self._success_as_asked(tx, run.once_claim_key)):
             run = transitions.skip(tx, run, success.run_id)
         if run.state is State.WAITING:
             wait_seconds = self._wait_seconds(tx, run)
             run = transitions.keep_waiting(tx, run, wait_seconds, self.poll_seconds)
             if run.state is State.WAITING:
-                return (_waiting if wait_seconds else _refused)(tx, run, self.access)
+                return _waiting(tx, run, self.access) if wait_seconds else _refused(tx, run, self.access)
         if not run.has_outcome:
             return _granted(tx, run)
         if run.status is Letter.ABORTED:
@@ -353,6 +365,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return self._with_terms(self._with_enclosing(tx, run))
 
     def _adopted(self, tx: Transaction, draft: Run) -> Run:
+        """Give the draft its id, and remember which request it came from."""
         run = revised(draft, id=tx.new_run_id())
         if run.once:
             run = start_periods.noted(tx, run)
@@ -366,6 +379,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return revised(run, enclosing_ids=ids or None)
 
     def _with_terms(self, run: Run) -> Run:
+        """Return the run with this request's TTL, `on_expiry` and `remote`."""
         if self.observe and not run.observed:
             # An observed step must not loosen the terms of the guarded plan that it joins.
             return run
@@ -418,10 +432,10 @@ class Cancel(Command[Cancelled]):
 
 
 @dataclass(kw_only=True)
-class HangUp(Command[None]):
+class WaiterHungUp(Command[None]):
     """A waiter's connection has closed while its request was held."""
 
-    # As that request left it.
+    # The run as it was when that request was answered.
     waiter: Run
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
@@ -439,8 +453,7 @@ def _may_retry(run: Run) -> bool:
 
 
 def _granted(tx: Transaction, run: Run) -> Acquired:
-    proceed = transitions.start if run.state is State.OFFERED else transitions.renew
-    return _grant(proceed(tx, run))
+    return _grant(transitions.start(tx, run) if run.state is State.OFFERED else transitions.renew(tx, run))
 
 
 def _grant(run: Run) -> Acquired:

@@ -58,9 +58,10 @@ def _in_the_way(tx: Transaction, run: Run) -> tuple[list[_Stretch], Wait | None]
     """Return the holders and pauses, and the first of the earlier waiters."""
     present, waiters = [], []
     for blocker in queue.blockers(tx.ledger, run):
-        since = blocker.run.started_at if blocker.run else blocker.pause and blocker.pause.paused_at
-        if since:
-            present.append(_Stretch(_wait(run, blocker), since, tx.wall))
+        if blocker.run and blocker.run.started_at:
+            present.append(_Stretch(_wait(run, blocker), blocker.run.started_at, tx.wall))
+        elif blocker.pause:
+            present.append(_Stretch(_wait(run, blocker), blocker.pause.paused_at, tx.wall))
         else:
             waiters.append(blocker)
     return present, _wait(run, waiters[0]) if waiters else None
@@ -113,12 +114,12 @@ def _uncovered_seconds(in_order: Sequence[_Stretch], since: datetime, until: dat
 
 
 def _merged(waits: Sequence[Wait], current: Sequence[Wait]) -> tuple[Wait, ...]:
-    """Sum each blocker's seconds. Past the limit, the shortest are dropped."""
+    """Sum the seconds for each blocker. If there are too many blockers, drop the shortest waits."""
     sums: dict[object, Wait] = {}
     for wait in waits:
         earlier = sums.get(wait.blocker, wait._replace(seconds=0))
         sums[wait.blocker] = earlier._replace(seconds=round(earlier.seconds + wait.seconds, 3))
-    # One that is still in the way starts short, and may yet be the longest.
+    # A blocker that is still in the way is kept even if its wait is short, since that will grow.
     growing = {wait.blocker for wait in current[: bounds.WAITS_KEPT // 2]}
     ranked = sorted(sums, key=lambda blocker: (blocker not in growing, -sums[blocker].seconds))
     for blocker in ranked[bounds.WAITS_KEPT :]:

@@ -55,7 +55,8 @@ class AllocateTable(WorkCommand[Allocated]):
         self.prefix = table_names.checked_prefix(PREFIXES[self.kind] if self.prefix is None else self.prefix)
         bounds.require_between("the maximum length", self.max_length, 8, bounds.TABLE_NAME_CHARACTERS)
         limit = min(self.max_length, DIALECTS[self.dialect].limit)
-        # Without a session every call is a new order, and only its own retry repeats it.
+        # `session` is ODI's session number. With it, the same owner always gets the same name. Without it,
+        # only a retry of the same request does.
         who = (self.name_key, self.guid_key, scope_key, session_key, None if session_key else self.request_id)
         what = (TAG,) if self.tag else (self.kind, target_key, self.dialect, limit, self.prefix.lower())
         self._order: tuple[object, ...] = (*who, *what)
@@ -109,7 +110,7 @@ class AllocateTable(WorkCommand[Allocated]):
             raise self._complaint
         name = next((name for name in self._candidates if tx.get(WorkTable, name.lower()) is None), None)
         if name is None:
-            raise TryAgain("every name that fits is taken")
+            raise TryAgain("every name that fits is taken. Try again, or allow a longer name")
         tx.save(TableOrder(self._order_key, name.lower()))
         tx.save(self._new_table(name, run, tx.wall))
         return Allocated(name)
@@ -140,9 +141,8 @@ class ReleaseTables(Command[Done]):
     def __post_init__(self) -> None:
         self.request_id = identifiers.request_id(self.request_id)
         bounds.require_between("the number of tables", len(self.tables), 1, bounds.PAGE_SIZE)
-        self._names = {
-            (name := notes.note(typed, bounds.TABLE_NAME_CHARACTERS)).lower(): name for typed in self.tables
-        }
+        names = [notes.note(typed, bounds.TABLE_NAME_CHARACTERS) for typed in self.tables]
+        self._names = {name.lower(): name for name in names}
 
     def gist(self) -> object:
         return sorted(self._names)

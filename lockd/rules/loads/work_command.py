@@ -14,7 +14,7 @@ from lockd.rules.text import identifiers, wording
 
 @dataclass(kw_only=True)
 class WorkCommand(Command[Reply]):
-    """It cannot end a run, so a name and GUID are enough to find one, of any attempt."""
+    """A command that cannot end a run. So a name and a GUID are enough to find its run, of any attempt."""
 
     request_id: str = ""
     name: str | None = None
@@ -56,4 +56,5 @@ class WorkCommand(Command[Reply]):
             )
         self.access.require_own(runs[0])
         # For a plan of separate steps, any word from it breaks the silence.
-        return runs[0] if runs[0].supervised or runs[0].is_settling else transitions.renew(tx, runs[0])
+        run = runs[0]
+        return run if run.supervised or run.is_settling else transitions.renew(tx, run)

@@ -1,6 +1,8 @@
-"""The live runs and the settings, indexed so that no question needs a look at them all.
+"""The live runs and the settings, indexed so that no question has to look through them all.
 
-A change can concern thousands of waiters. They are only noted here, and dealt with a few at a time.
+One change can affect thousands of waiters. The ledger only marks them, and each transaction then handles a
+few. A *prospect* is a waiter whose turn may have come. A *suspect* is a waiter inside another run, which may
+now be part of a deadlock. To *file* a run is to list it under each of its names, as a holder or as a waiter.
 """
 
 import heapq
@@ -10,17 +12,32 @@ from datetime import datetime
 
 from lockd.rules import bounds
 from lockd.rules.state.agenda import Agenda
-from lockd.rules.state.claimants import Claimants, Place, choose_seeker, include, starting_with
+from lockd.rules.state.claimants import (
+    Claimants,
+    Standing,
+    choose_seeker,
+    include,
+    include_in_set,
+    starting_with,
+)
 from lockd.rules.state.departures import KEPT, LONG_AGO, FormerHolder, FormerPause
 from lockd.rules.state.model import INSTANT, Claim, Job, Pause, Run, Scope, State
 from lockd.rules.state.settings import Settings
 
 _NOBODY = Claimants()
-# That of a waiter depends on more than its state.
-_PLACES = {**dict.fromkeys((State.OFFERED, State.RUNNING, State.SETTLING), Place.HOLDER), State.ENDED: None}
-_IN_THE_WAY = (Place.HOLDER, Place.WAITER)
-_RUN_WORK, _BYTES_PER_WORK, _IDS_PER_WORK = 10, 400, 20
+# A waiter is not listed, since its standing also depends on pauses and on whether it is away.
+_STANDINGS = {
+    State.OFFERED: Standing.HOLDER,
+    State.RUNNING: Standing.HOLDER,
+    State.SETTLING: Standing.HOLDER,
+    State.ENDED: None,
+}
+_IN_THE_WAY = (Standing.HOLDER, Standing.WAITER)
+_RUN_WORK = 10
+_BYTES_PER_WORK = 400
+_IDS_PER_WORK = 20
 
+# The keys of a name and a GUID, and whether the runs are supervised.
 _Plan = tuple[str, str, bool]
 
 
@@ -42,28 +59,31 @@ class Ledger:
         self.overruns: Agenda[int, datetime] = Agenda()
         # Runs whose job's longest duration may have changed.
         self.to_retime: set[int] = set()
-        # By the id of a run, the waiters from inside it that are not aside. The lists are sorted.
+        # For each run's id, the sorted ids of the waiters that asked from inside it. Waiters that are aside
+        # are left out.
         self.waiting_inside: dict[int, list[int]] = {}
-        # The wall time of the latest transaction, which dates what gets out of the waiters' way.
+        # The wall time of the latest transaction. It dates the end of a hold or a pause, for `waited_for`.
         self.now = LONG_AGO
         self.former_pauses: deque[FormerPause] = deque(maxlen=KEPT)
         self._sizes: dict[int, int] = {}
         # The bytes of the large runs, by owner.
         self._bulk: Counter[str] = Counter()
-        # All that has been done so far. One unit takes about ten microseconds.
+        # A running count of effort, by which each transaction is kept short. One unit takes about ten
+        # microseconds.
         self.work = 0
         self._claimants: dict[str, Claimants] = {}
-        self._places: dict[int, Place] = {}
+        self._standings: dict[int, Standing] = {}
         self._by_token: dict[int, int] = {}
         self._by_guid: dict[_Plan, dict[int, None]] = {}
         # Waiters whose turn may have come, as a set and as a heap.
         self._prospects: set[int] = set()
         self._next_prospects: list[int] = []
-        # Pauses that have changed, each with the last key looked at since; and that key's waiters.
+        # The scope of each pause that has changed, with the last name that has been checked against it. Then
+        # the waiters for that name, which have yet to be refiled.
         self._to_sweep: dict[Scope, str] = {}
         self._to_refile: list[int] = []
         self._put_off: list[int] = []
-        # Nested waiters that may be waiting in a circle, sorted; and whether any of them may.
+        # The sorted ids of the suspects. The flag makes a suspect of every waiter that is inside a run.
         self._suspects: list[int] = []
         self._all_are_suspect = False
         for run in runs:
@@ -75,13 +95,16 @@ class Ledger:
         return bool(self._prospects or self._to_sweep or self._to_refile or self._put_off or has_suspects)
 
     def is_in_flux(self, claims: Iterable[Claim]) -> bool:
-        """Return whether a waiter for one of the names may have been resumed, and not yet moved back."""
+        """Return whether one of the names has a waiter whose pause may have just been lifted.
+
+        Until that waiter is back in the queue, nobody can tell whose turn it is.
+        """
         return bool(self._to_sweep or self._to_refile) and any(
             self.claimants(claim.key).aside for claim in claims
         )
 
     def put_off(self, prospect: Run) -> None:
-        """Look at it again when nothing is in flux."""
+        """Make it a prospect again once every changed pause has been dealt with."""
         self._put_off.append(prospect.id)
 
     def claimants(self, key: str) -> Claimants:
@@ -102,11 +125,11 @@ class Ledger:
         return list(self.each(self._by_guid.get((name_key, guid_key, False), ())))
 
     def supervised(self, name_key: str, guid_key: str) -> Iterator[Run]:
-        """Yield those that are running."""
+        """Yield the supervised runs with this name and GUID that are running."""
         return self.each(self._by_guid.get((name_key, guid_key, True), ()))
 
     def has_room_for(self, run: Run) -> bool:
-        """Large runs could use up the memory. Whatever others have taken, each owner has room for a few."""
+        """Return whether there is memory for the run. Each owner always has room for a few large ones."""
         growth = _bulk(run.size) - _bulk(self._sizes.get(run.id, 0))
         if growth <= 0:
             return True
@@ -143,7 +166,7 @@ class Ledger:
         """Tell the key's claimants which run has completed it, or that none has after all."""
         if (claimants := self._claimants.get(once_key)) and claimants.done_by != run_id:
             claimants.done_by = run_id
-            (self.spent_keys.add if run_id else self.spent_keys.discard)(once_key)
+            include_in_set(self.spent_keys, once_key, bool(run_id))
             self._add_prospects([*claimants.waiter_ids(), *claimants.writers])
 
     def put_job(self, job: Job) -> None:
@@ -168,7 +191,8 @@ class Ledger:
             run_id = heapq.heappop(self._next_prospects)
             self._prospects.remove(run_id)
             if (run := self.runs.get(run_id)) and run.is_queued:
-                # If it is paused, only its coming back from aside will make it a prospect again.
+                # It may have been paused meanwhile. Filing it sets it aside, so that it becomes a prospect
+                # again when the pause is lifted.
                 self._file(run, run)
                 return run
         return None
@@ -208,15 +232,19 @@ class Ledger:
 
     def _index(self, run: Run, is_live: bool) -> None:
         include(self.ids, run.id, is_live)
-        (self.settling.add if run.is_settling else self.settling.discard)(run.id)
+        if run.is_settling:
+            self.settling.add(run.id)
+        else:
+            self.settling.discard(run.id)
         if run.observed:
-            (self.observed_ids.add if is_live else self.observed_ids.discard)(run.id)
+            include_in_set(self.observed_ids, run.id, is_live)
         if run.token and is_live:
             self._by_token[run.token] = run.id
         elif run.token:
             self._by_token.pop(run.token, None)
         plan = (run.name_key, run.guid_key, run.supervised)
-        if run.is_running if run.supervised else is_live:
+        is_found_by_guid = run.is_running if run.supervised else is_live
+        if is_found_by_guid:
             self._by_guid.setdefault(plan, {})[run.id] = None
         elif ids := self._by_guid.get(plan):
             ids.pop(run.id, None)
@@ -227,36 +255,37 @@ class Ledger:
                 self._add_prospects(list(ids))
 
     def _file(self, run: Run, old: Run | None) -> None:
-        was, place = self._places.get(run.id), self._place_for(run)
-        if place is was and (old is None or _asks_the_same(old, run)):
+        """List the run under each of its names as it now stands, and mark the waiters that this may free."""
+        was, standing = self._standings.get(run.id), self._standing_of(run)
+        if standing is was and (old is None or _asks_the_same(old, run)):
             return
         if old and was:
-            del self._places[run.id]
+            del self._standings[run.id]
             for claim in old.claims:
                 self._claimants[claim.key].remove(old, claim, was)
             if old.enclosing_ids:
                 self._note_nested(old, False)
-        if place:
-            self._places[run.id] = place
+        if standing:
+            self._standings[run.id] = standing
             for claim in run.claims:
                 claimants = self._claimants.get(claim.key) or self._claimants.setdefault(
                     claim.key, Claimants()
                 )
-                claimants.add(run, claim, place)
+                claimants.add(run, claim, standing)
         if run.once:
             choose_seeker(self._claimants, run)
-        if place is Place.WAITER:
+        if standing is Standing.WAITER:
             self._add_prospects([run.id])
             if run.enclosing_ids:
                 self._note_nested(run, True)
-            if was is Place.ASIDE and self.waiting_inside:
+            if was is Standing.ASIDE and self.waiting_inside:
                 # It is back in the way of later waiters.
                 self._all_are_suspect = True
         for claim in run.claims:
             claimants = self._claimants[claim.key]
             is_held, is_awaited = claimants.user_count > 0, claimants.waiting > 0
-            if is_awaited and (was in _IN_THE_WAY or (place and run.once and claim.key == run.name_key)):
-                behind = 0 if was is Place.HOLDER else run.id
+            if is_awaited and (was in _IN_THE_WAY or (standing and run.once and claim.key == run.name_key)):
+                behind = 0 if was is Standing.HOLDER else run.id
                 self._add_prospects(claimants.freed_by(claim, behind, self.settings.slots(claim.key)))
                 self._add_prospects(claimants.passers)
             include(self.held_keys, claim.key, is_held)
@@ -267,25 +296,27 @@ class Ledger:
                 self.spent_keys.discard(claim.key)
 
     def _note_departure(self, run: Run, was_live: bool) -> None:
+        """Remember a holder that has let go, so that its waiters can say whom they waited for."""
         if run.observed or not (run.token and run.started_at and run.ended_at):
             return
-        # Another replica's run can come and go between two transactions here. An older one is a correction.
+        # A run that was never live here may have started and ended on another replica since the last
+        # transaction. If it ended earlier than that, it is only being corrected.
         if not was_live and run.ended_at <= self.now:
             return
         until = max(self.now, run.ended_at)
         for claim in run.claims:
             if (claimants := self.claimants(claim.key)).waiting:
-                others = len(claimants.writers) - (run.id in claimants.writers)
+                others = len(claimants.writers) - (1 if run.id in claimants.writers else 0)
                 room = self.settings.slots(claim.key) - others - 1
                 former = FormerHolder(run.id, run.name, claim.shared, room, run.started_at, until)
                 claimants.former_holders = (*claimants.former_holders[1 - KEPT :], former)
 
-    def _place_for(self, run: Run) -> Place | None:
+    def _standing_of(self, run: Run) -> Standing | None:
         if run.observed:
-            return None if run.has_ended else Place.OBSERVED
-        if run.state in _PLACES:
-            return _PLACES[run.state]
-        return Place.ASIDE if run.away or self.settings.pauses_on(run.claims) else Place.WAITER
+            return None if run.has_ended else Standing.OBSERVED
+        if run.state in _STANDINGS:
+            return _STANDINGS[run.state]
+        return Standing.ASIDE if run.away or self.settings.pauses_on(run.claims) else Standing.WAITER
 
     def _note_nested(self, run: Run, is_waiting: bool) -> None:
         for holder_id in run.enclosing_ids or ():
@@ -297,7 +328,9 @@ class Ledger:
 
     def _add_prospects(self, ids: list[int]) -> None:
         self.work += len(ids) // _IDS_PER_WORK
-        for run_id in set(ids) - self._prospects if ids else ():
+        if not ids:
+            return
+        for run_id in set(ids) - self._prospects:
             self._prospects.add(run_id)
             heapq.heappush(self._next_prospects, run_id)
 

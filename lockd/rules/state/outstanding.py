@@ -14,7 +14,7 @@ from lockd.rules.state.settlement import (
     Oversight,
     Supervisor,
 )
-from lockd.rules.state.signs import Clue, Sign
+from lockd.rules.state.signs import Sign, SignKind
 from lockd.rules.text import remedies
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Kind(StrEnum):
     REMOTE = "remote"
 
 
-class Sight(StrEnum):
+class Visibility(StrEnum):
     WATCHED = "watched"
     UNKNOWN = "unknown"
 
@@ -41,34 +41,34 @@ class Sight(StrEnum):
 class Outstanding(NamedTuple):
     kind: Kind
     place: str
-    state: Sight
+    state: Visibility
     remedy: str
-    # What a warehouse last said that it waits for.
+    # For a warehouse: what lockd was waiting for there when it last asked.
     detail: str = ""
-    # A warehouse that has yet to be found clear may answer for it.
+    # lockd is still asking a warehouse, whose answer may clear this item too.
     may_be_answered: bool = False
 
 
 def of(run: "Run") -> tuple[Outstanding, ...]:
-    """Return the list of a run that is settling, or that has gone stale while it ran."""
+    """Return what is outstanding for a run that is settling, or that went stale while it ran."""
     return tuple(dict.fromkeys([*_programs(run), *_warehouses(run), *_connections(run), *_remote(run)]))
 
 
 def left_behind(run: "Run") -> tuple[Outstanding, ...]:
     """Return the remote work that a run has lost hold of, though it goes on itself."""
     left = dict.fromkeys(sign.place for sign in run.remote_left if sign.matters_with(()))
-    return tuple(Outstanding(Kind.REMOTE, place, Sight.UNKNOWN, remedies.LEFT_BEHIND) for place in left)
+    return tuple(Outstanding(Kind.REMOTE, place, Visibility.UNKNOWN, remedies.LEFT_BEHIND) for place in left)
 
 
 def remote_signs(run: "Run") -> list[Sign]:
-    """Return those that call for proof, whether or not it has come."""
+    """Return the signs of remote work that need proof of its end, whether or not that has come."""
     found = [*run.remote_left]
     if run.work_may_go_on:
         found.append(signs.ANNOUNCED)
     for supervisor in run.supervisors:
         if supervisor.signs and _is_unheard(run, supervisor):
             found += (
-                each._replace(kind=Clue.UNSTOPPED) if each.kind is Clue.HIDDEN else each
+                each._replace(kind=SignKind.UNSTOPPED) if each.kind is SignKind.HIDDEN else each
                 for each in supervisor.signs
             )
     if run.remote is not False and is_cut_off(run):
@@ -79,6 +79,7 @@ def remote_signs(run: "Run") -> list[Sign]:
 
 
 def unexplained_servers(run: "Run") -> list[str]:
+    """Return the servers that the run may have used, and for which no warehouse or admin answers."""
     vouched = run.settlement.vouched if run.settlement else ()
     return [server for server in possible_servers(run) if server not in vouched]
 
@@ -91,7 +92,7 @@ def inferred_relay(run: "Run") -> str | None:
 
 
 def watched_connections(run: "Run") -> list[Connection]:
-    """Return those that a supervisor will see close."""
+    """Return the open connections that a supervisor will see close."""
     in_touch = _in_touch(run)
     return [
         each for each in run.connections if each.state is ConnectionState.OPEN and each.supervisor in in_touch
@@ -99,7 +100,7 @@ def watched_connections(run: "Run") -> list[Connection]:
 
 
 def unwatched_connections(run: "Run") -> list[Connection]:
-    """Return those whose session may live, and that nobody will see close."""
+    """Return the connections whose session may still live, and that nobody will see close."""
     in_touch = _in_touch(run)
     return [
         each
@@ -115,7 +116,10 @@ def is_cut_off(run: "Run") -> bool:
 
 
 def possible_servers(run: "Run") -> list[str]:
-    """Return those that it has used, and if it was cut off, those that its name's last runs used."""
+    """Return the database servers that the run has used.
+
+    If it was cut off, add those that its name's last runs used, since it may have connected unseen.
+    """
     counts_earlier_runs = is_cut_off(run)
     used = [server for server, runs_ago in (run.servers or {}).items() if counts_earlier_runs or not runs_ago]
     return list(dict.fromkeys([*(each.server for each in run.connections), *used]))
@@ -123,7 +127,7 @@ def possible_servers(run: "Run") -> list[str]:
 
 def _in_touch(run: "Run") -> set[str]:
     in_touch = {each.id for each in run.supervisors if each.is_in_touch}
-    # A running run has a list only while it is stale.
+    # A running run gets here only when it is stale, which means that its holder is silent.
     return in_touch - {HOLDER} if run.is_running else in_touch
 
 
@@ -131,14 +135,14 @@ def _programs(run: "Run") -> Iterator[Outstanding]:
     in_touch = _in_touch(run)
     for supervisor in run.supervisors:
         if supervisor.id in in_touch:
-            state, remedy = Sight.WATCHED, remedies.WATCHED_PROGRAM
+            state, remedy = Visibility.WATCHED, remedies.WATCHED_PROGRAM
         elif run.lets_programs_lapse(supervisor):
-            state, remedy = Sight.UNKNOWN, remedies.LAPSING_PROGRAM
+            state, remedy = Visibility.UNKNOWN, remedies.LAPSING_PROGRAM
         else:
-            state, remedy = Sight.UNKNOWN, remedies.UNKNOWN_PROGRAM
+            state, remedy = Visibility.UNKNOWN, remedies.UNKNOWN_PROGRAM
         yield from (Outstanding(Kind.PROCESS, program, state, remedy) for program in supervisor.programs)
     if run.is_running and run.is_held_in_silence:
-        yield Outstanding(Kind.PROCESS, "its job", Sight.UNKNOWN, remedies.SILENT_JOB)
+        yield Outstanding(Kind.PROCESS, "its job", Visibility.UNKNOWN, remedies.SILENT_JOB)
 
 
 def _warehouses(run: "Run") -> Iterator[Outstanding]:
@@ -149,20 +153,20 @@ def _warehouses(run: "Run") -> Iterator[Outstanding]:
             awaited = (
                 f"the warehouse of {prefix or 'every name'}, for which lockd no longer has a --warehouse"
             )
-            yield Outstanding(Kind.WAREHOUSE, prefix, Sight.UNKNOWN, _DROPPED_REMEDY, awaited)
+            yield Outstanding(Kind.WAREHOUSE, prefix, Visibility.UNKNOWN, _DROPPED_REMEDY, awaited)
         else:
-            yield Outstanding(Kind.WAREHOUSE, prefix, Sight.WATCHED, remedies.warehouse(word), word)
+            yield Outstanding(Kind.WAREHOUSE, prefix, Visibility.WATCHED, remedies.warehouse(word), word)
 
 
 def _connections(run: "Run") -> Iterator[Outstanding]:
     is_covered = bool(run.settlement and run.settlement.is_covered)
     remedy = remedies.watched_connection(run.name, is_covered)
     for server in dict.fromkeys(each.server for each in watched_connections(run)):
-        yield Outstanding(Kind.CONNECTION, server, Sight.WATCHED, remedy)
+        yield Outstanding(Kind.CONNECTION, server, Visibility.WATCHED, remedy)
     remedy = remedies.unknown_connection(run.name)
     for server in _servers_in_doubt(run):
         yield Outstanding(
-            Kind.CONNECTION, server, Sight.UNKNOWN, remedy, may_be_answered=_awaits_a_login(run)
+            Kind.CONNECTION, server, Visibility.UNKNOWN, remedy, may_be_answered=_awaits_a_login(run)
         )
 
 
@@ -174,7 +178,7 @@ def _awaits_a_login(run: "Run") -> bool:
 
 
 def _is_unheard(run: "Run", supervisor: Supervisor) -> bool:
-    """Return whether it has not said how its work ended, and is not expected to."""
+    """Return whether the supervisor has not said how its work ended, and is not expected to."""
     if supervisor.oversight is Oversight.BLIND:
         return run.outcome != "complete"
     return supervisor.oversight is Oversight.CUT_OFF or (run.is_running and supervisor.id == HOLDER)
@@ -187,13 +191,15 @@ def _remote(run: "Run") -> Iterator[Outstanding]:
         if not sign.matters_with(places) or sign.is_cleared_by(cleared_by):
             continue
         if settlement and settlement.warehouses and sign.is_cleared_by(places):
-            yield Outstanding(Kind.REMOTE, sign.place, Sight.WATCHED, remedies.WATCHED_REMOTE)
-        elif sign.kind is Clue.ANNOUNCED or not _is_waived(run):
-            yield Outstanding(Kind.REMOTE, sign.place, Sight.UNKNOWN, remedies.unknown_remote(run.name, sign))
+            yield Outstanding(Kind.REMOTE, sign.place, Visibility.WATCHED, remedies.WATCHED_REMOTE)
+        elif sign.kind is SignKind.ANNOUNCED or not _is_waived(run):
+            yield Outstanding(
+                Kind.REMOTE, sign.place, Visibility.UNKNOWN, remedies.unknown_remote(run.name, sign)
+            )
 
 
 def _is_waived(run: "Run") -> bool:
-    """Return whether an admin, or the choice of time over proof, answers for all that nobody can see."""
+    """Return whether a force-release, or `on_expiry=release`, has cleared all that nobody can see."""
     return bool(run.settlement and EVERY_SERVER in run.settlement.vouched)
 
 
@@ -209,15 +215,15 @@ def _servers_in_doubt(run: "Run") -> list[str]:
 
 def sentence(items: tuple[Outstanding, ...]) -> str:
     """Say what a run with this list waits for. This is for people, and nothing is decided by it."""
-    places: dict[tuple[Kind, Sight], list[str]] = {}
+    places: dict[tuple[Kind, Visibility], list[str]] = {}
     waits = []
     for item in items:
         if item.kind is Kind.WAREHOUSE:
             waits.append(
                 item.detail or f"its sessions in the warehouse of {item.place or 'every name'} to end"
             )
-        # A warehouse's item already speaks of watched remote work, and of what its answer may clear.
-        elif (item.kind, item.state) != (Kind.REMOTE, Sight.WATCHED) and not item.may_be_answered:
+        # The warehouse's own item already covers watched remote work, and whatever its answer may clear.
+        elif (item.kind, item.state) != (Kind.REMOTE, Visibility.WATCHED) and not item.may_be_answered:
             places.setdefault((item.kind, item.state), []).append(item.place)
     waits += [remedies.AWAITED[group].format(remedies.listed(found)) for group, found in places.items()]
     return " and ".join(waits)

@@ -28,6 +28,7 @@ _SHAPES = {
 }
 # Airflow's plug-in gives each index of a mapped task a key of its own.
 _INDEXED = re.compile(r"(.*?)(\[[0-9]+\])?", re.DOTALL)
+# The zone in which each day begins first.
 _FIRST_ZONE = "Pacific/Kiritimati"
 
 
@@ -89,19 +90,22 @@ class Period:
         return self._from(self.length, first_day + timedelta(days=days), self.zone)
 
 
-class Asked(NamedTuple):
+class RequestedPeriod(NamedTuple):
     """What a request says of its period, besides any key."""
 
-    # Set if lockd is to make the key.
+    # "hour", "day", "week" or "month", if lockd is to make the key.
     length: str | None
     timezone: str | None
 
     @classmethod
-    def checked(cls, once: str | None, once_per: str | None, timezone: str | None) -> "Asked":
+    def checked(cls, once: str | None, once_per: str | None, timezone: str | None) -> "RequestedPeriod":
         if once_per is not None and once:
             raise Invalid("give a once key or a period, not both")
         if once_per is None and timezone is not None and not Period.of_key((once or "").strip(), zone(None)):
-            raise Invalid("a timezone is only for a period or a period's key, and none was given")
+            raise Invalid(
+                "a timezone is only for a period, such as day, or for a once key that names one, "
+                "such as 2026-12-31. Give one of those, or leave the timezone out"
+            )
         length = None if once_per is None else identifiers.choice("period", once_per, FORMATS)
         return cls(length, None if timezone is None else zone(timezone).key)
 
@@ -131,6 +135,9 @@ def split_index(once: str) -> tuple[str, str]:
 
 
 def is_to_come(once: str, moment: datetime, jobs_timezone: str | None) -> bool:
-    """Return whether the key is that of a period which has not begun. With no zone, not anywhere."""
+    """Return whether the key names a period that has not begun.
+
+    If the job has no time zone, the period must not have begun anywhere.
+    """
     period = Period.of_key(once, zone(jobs_timezone or _FIRST_ZONE))
     return bool(period and period.begin > moment)

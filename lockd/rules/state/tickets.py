@@ -17,19 +17,20 @@ class Remembered(NamedTuple):
 class Ticket(NamedTuple):
     id: str
     label: str | None = None
-    # The kind of request, a colon, and a digest of it. Without the digest, it means any of that kind.
+    # The kind of request, a colon, and a digest of its fields. With no digest, it matches any request of that
+    # kind.
     purpose: str = ""
 
     @property
     def own_id(self) -> str:
-        """The first label to use an id is stored under that, and any other under this."""
+        """The id to store if a key with another label has already used the plain one."""
         return f"{self.label}\n{self.id}"
 
     def find_in(self, known: Mapping[str, Remembered]) -> Remembered | None:
         found = known.get(self._stored_id(known))
         if found and found.purpose:
-            shorter, longer = sorted((found.purpose, self.purpose))
-            if not longer.startswith(shorter):
+            is_same_request = found.purpose.startswith(self.purpose) or self.purpose.startswith(found.purpose)
+            if not is_same_request:
                 raise Invalid(f"the request_id {self.id} was used for another request")
         return found
 

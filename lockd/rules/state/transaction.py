@@ -15,7 +15,7 @@ from lockd.rules.state.former_keys import Search
 from lockd.rules.state.ledger import Ledger
 from lockd.rules.state.model import Defaults, Event, Job, Meeting, Outcome, Pause, Run, Scope
 from lockd.rules.state.places import Cover
-from lockd.rules.state.records import Clearing, Kind, Record, Success
+from lockd.rules.state.records import Clearing, Record, RecordType, Success
 from lockd.rules.state.tickets import Remembered, Ticket
 
 Reply = TypeVar("Reply")
@@ -46,7 +46,7 @@ class Needs:
     """What a batch of commands must know of the past, beyond the live runs."""
 
     counters: Counters
-    # A moment before the transaction's own, for a command whose needs depend on the date.
+    # The wall time just before the transaction, for a command whose needs depend on the date.
     wall: datetime | None = None
     requests: set[str] = field(default_factory=set)
     run_ids: set[int] = field(default_factory=set)
@@ -84,7 +84,7 @@ class Needs:
         """Ask whether the once key of each has succeeded."""
         for run in runs:
             if run.once:
-                self.want_once(run.claims[-1].key)
+                self.want_once(run.once_claim_key)
 
     def fresh_table_number(self) -> int:
         """Take one now, so that the names made from it can be looked up."""
@@ -92,15 +92,15 @@ class Needs:
         return self.counters.last_table_number
 
 
-class Remains(NamedTuple):
-    """As much of some purged runs as one transaction can delete."""
+class PurgePortion(NamedTuple):
+    """As much of the runs that are being purged as one transaction can delete."""
 
     of: Sequence[int]
     step_keys: Sequence[str]
     event_numbers: Sequence[int]
-    # Those that have nothing else left.
+    # The runs that can go now, since they have no steps or events left.
     run_ids: Sequence[int]
-    # Another replica may not have seen one of them end.
+    # One of them ended so lately that another replica may still take it for live.
     are_recent: bool
     is_last: bool
 
@@ -115,7 +115,7 @@ class Past:
     # None for one that was looked for, and is not there.
     records: dict[tuple[type, str], Record | None] = field(default_factory=dict)
     former_keys: dict[Search, list[str]] = field(default_factory=dict)
-    remains: Remains | None = None
+    remains: PurgePortion | None = None
 
 
 @dataclass
@@ -138,7 +138,7 @@ class Transaction:
     new_requests: dict[str, Remembered] = field(default_factory=dict)
     # None is a deletion.
     changed_records: dict[tuple[type, str], Record | None] = field(default_factory=dict)
-    purged: Remains | None = None
+    purged: PurgePortion | None = None
     # By the keys of their names.
     changed_jobs: set[str] = field(default_factory=set)
     changed_job_states: set[str] = field(default_factory=set)
@@ -164,7 +164,8 @@ class Transaction:
         if run.has_ended:
             self.past.ended[run.id] = run
         if event:
-            # An event with its own description is about the run's work, not about the names that it holds.
+            # An event that has its own description is about the run's work, so it is filed only under the
+            # run's own name. Any other is filed under every name that the run claims.
             keys = (
                 [run.name_key]
                 if description
@@ -226,20 +227,20 @@ class Transaction:
         self.changed_pauses.add(scope.key)
         self.ledger.put_pause(scope, pause)
 
-    def get(self, kind: type[Kind], key: str) -> Kind | None:
+    def get(self, kind: type[RecordType], key: str) -> RecordType | None:
         """Return a record that was declared as needed, or saved in this turn."""
         for known in (self.changed_records, self.past.records):
             if (kind, key) in known:
-                return cast("Kind | None", known[kind, key])
+                return cast("RecordType | None", known[kind, key])
         raise Undeclared(f"{kind.__name__} {key!r}")
 
     def knows(self, kind: type[Record], key: str) -> bool:
         return (kind, key) in self.past.records
 
-    def record_of(self, run: Run, kind: type[Kind], key: str) -> Kind | None:
+    def record_of(self, run: Run, kind: type[RecordType], key: str) -> RecordType | None:
         """Return a record that belongs to the run."""
         if self.has_started(run):
-            # It was not running when its records were asked for, and can have none stored.
+            # The run started in this transaction, so nobody asked for its records. It can have none stored.
             self.past.records.setdefault((kind, key), None)
         return self.get(kind, key)
 
@@ -274,7 +275,7 @@ class Transaction:
     def has_started(self, run: Run) -> bool:
         """Return whether it got its token in this transaction."""
         stored = self.stored.get(run.id, run)
-        return run.token != (stored and stored.token)
+        return run.token != (stored.token if stored else None)
 
     def run(self, run_id: int) -> Run | None:
         run = self.ledger.runs.get(run_id) or self.past.ended.get(run_id)
@@ -356,15 +357,16 @@ class Command(Request, ABC, Generic[Reply]):
 
     @cached_property
     def ticket(self) -> Ticket:
+        # The ticket is stored. If a command's class is renamed, a retry that spans the upgrade is refused.
         digest = crc32(ascii(self.gist()).encode())
         return Ticket(self.request_id, self.access.label, f"{type(self).__name__}:{digest:08x}")
 
     def is_premature(self, ledger: Ledger) -> bool:
-        """Return whether it must wait for a chore."""
+        """Return whether it must wait for a later transaction, until some of the ledger's upkeep is done."""
         return False
 
     def gist(self) -> object:
-        """Return what a retry repeats, and another request with the same id would not."""
+        """Return the fields by which a true retry is told from another request with the same id."""
         return ()
 
     @abstractmethod
@@ -377,7 +379,7 @@ class Command(Request, ABC, Generic[Reply]):
 
 
 class Question(Command[Reply]):
-    """It changes nothing. The write loop answers it, since only there are the live runs at hand."""
+    """A command that changes nothing. The write loop answers it, since that has the live runs in memory."""
 
     lane = Lane.QUESTIONS
 
