@@ -374,6 +374,8 @@ def test_mistakes_are_named(site, server, name, story):
     plan, url = site.start(name), f"url = {server.url}"
     for lines, message in [
         ([url, "[LP_X]", "writes = t"], "line 3 of .* The keys here are: .*write"),
+        ([url, "write = t"], "line 2 of .* write goes under a"),
+        ([url, "[LP_X]", "prefix = dw/"], "line 3 of .* prefix goes above the first section"),
         (["url = 127.0.0.1:7421"], "must look like https://HOST:PORT"),
         ([url, "api_key_file = missing.key"], "cannot read .*missing.key"),
         ([url, "ttl = soon"], "ttl_seconds"),
@@ -431,8 +433,9 @@ def test_a_period_is_loaded_once(site, server, name, story, zone, setting):
     second("LP_ERROR")
     assert story() == [(1, "complete"), (1, "skipped")]
     if "variable" in setting:
-        with fails("dw.day, which has no value"):
-            site.start(name)("LP_START")
+        for variables in ({}, {"DW.DAY": None}, {"DW.DAY": " "}):
+            with fails("dw.day, which has no value"):
+                site.start(name, variables)("LP_START")
 
 
 def test_the_settings_lock_what_they_say(site, server, client, name):
@@ -466,15 +469,15 @@ def test_what_could_be_read_two_ways_is_refused_with_its_line(site, server, name
 
 def test_a_section_that_names_no_plan_is_never_passed_over(site, server, client, name):
     plan, common = site.start("LP_SALES"), [f"url = {server.url}", f"prefix = {name}/"]
-    for heading in ("[other/LP_SALES]", "[LP_SALSE]"):
+    for heading in ("[other/LP_SALES]", "[LP-SALES]"):
         site.configure(*common, heading, "write = t")
         with fails("line 3 of .* but this plan is LP_SALES"):
             plan("LP_START")
     site.start("LP_SALES2")
-    site.configure(*common, "[LP_SALES2]", "[LP_RETIRED]")
+    site.configure(*common, "[LP_SALES2]", "[LP_SALSE]")
     plan("LP_START")
     assert "line 4 of" in plan.summary
-    assert "[LP_RETIRED]" in client.status(f"{name}/LP_SALES").runs[0].params["LOCKD_WARNING"]
+    assert "[LP_SALSE]" in client.status(f"{name}/LP_SALES").runs[0].params["LOCKD_WARNING"]
 
 
 def test_another_plans_section_stops_no_load(site, server, client, name):

@@ -33,7 +33,7 @@ class ErrorLog {
         }
         match = options.logMatch ? new LinePattern(options.logMatch.toString()) : (LinePattern) null
         if (match != null && format != 'lines') {
-            throw new LockdException('logMatch picks lines, so it cannot go with the logFormat ' + format)
+            throw new LockdException('logMatch works only with the logFormat lines, not ' + format)
         }
         encoding = charset((options.logEncoding ?: 'UTF-8').toString().trim())
     }
@@ -47,7 +47,9 @@ class ErrorLog {
             try {
                 for (File found : LogFiles.matching(pattern)) {
                     file = found
-                    errors += seen.add(file.getCanonicalFile()) ? count(file) : 0L
+                    if (seen.add(file.getCanonicalFile())) {
+                        errors += count(file)
+                    }
                 }
             } catch (FailedLoad error) {
                 return [log_trouble: file.toString() + ' says that ' + error.getMessage()]
@@ -69,7 +71,7 @@ class ErrorLog {
     }
 
     private long count(File file) {
-        // notExists is false where a folder's permissions hide the answer.
+        // Unlike !exists(), notExists is false for a folder that may not be read. That must not pass for a missing log.
         if (file.getName().contains('*') ? isMissingMatch(file) : Files.notExists(file.toPath())) {
             if (optional) {
                 return 0
@@ -88,7 +90,7 @@ class ErrorLog {
         }
     }
 
-    /** Windows has no such path to ask about. */
+    /** Windows allows no * in a path, and Java would throw if asked about one. */
     private static boolean isMissingMatch(File glob) {
         File.separator == '/' ? Files.notExists(glob.toPath()) : true
     }
@@ -104,7 +106,7 @@ class ErrorLog {
         }
         for (String mark : MARKED.keySet()) {
             if (start.encodeHex().toString().startsWith(mark)) {
-                bytes.skip(mark.length() >> 1)
+                bytes.skip(mark.decodeHex().length)
                 return Charset.forName(MARKED.get(mark))
             }
         }

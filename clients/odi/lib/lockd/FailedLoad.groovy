@@ -1,6 +1,6 @@
 package lockd
 
-/** Says how, by its own log, a load went wrong whatever its count. */
+/** The loader's own log says that the load failed, however few rows it rejected. */
 class FailedLoad extends IOException {
     FailedLoad(String how) {
         super(how)

@@ -41,7 +41,7 @@ class Gateway {
             urls.add(url.replaceAll('/+$', ''))
         }
         if (!urls) {
-            throw new LockdException('lockd.conf has no url')
+            throw new LockdException('lockd.conf has no url. Add a line such as url = https://HOST:PORT')
         }
         apiKey = settings.contents('api_key_file')?.trim()
         if (apiKey != null && !(apiKey ==~ '[!-~]+')) {
@@ -64,16 +64,16 @@ class Gateway {
 
     /**
      * Sends the same request, with the same request id, to each address in turn until one answers.
-     * A reply counts only if it has the field `proof`, so a proxy's page is never taken for a yes.
+     * A reply counts only if it has `expectedField`, so that a proxy's page is never taken for lockd's answer.
      */
-    Map<String, String> call(String method, Map<String, ?> fields, String proof) {
+    Map<String, String> call(String method, Map<String, ?> fields, String expectedField) {
         byte[] body = form(fields).getBytes('UTF-8')
         long started = System.nanoTime()
         Map<String, String> troubles = [:]
         while (true) {
             for (String url : new ArrayList<String>(urls)) {
                 try {
-                    return answer(post(url + '/v1/' + method, body), proof)
+                    return answer(post(url + '/v1/' + method, body), expectedField)
                 } catch (IOException error) {
                     troubles.put(url, url + ': ' + error)
                     // So that this step's later calls start with an address that works.
@@ -88,7 +88,7 @@ class Gateway {
         }
     }
 
-    private static Map<String, String> answer(Map<String, String> reply, String proof) {
+    private static Map<String, String> answer(Map<String, String> reply, String expectedField) {
         String error = reply.get('error')
         if (error == 'UNAVAILABLE' || error == 'INTERNAL') {
             throw new IOException(reply.get('message'))
@@ -96,7 +96,7 @@ class Gateway {
         if (error) {
             throw new LockdException(reply.get('message'), error)
         }
-        if (!reply.containsKey(proof)) {
+        if (!reply.containsKey(expectedField)) {
             throw new IOException('the reply is not from lockd')
         }
         reply

@@ -6,7 +6,7 @@ import java.util.regex.Matcher
 class Line {
     private static final String QUOTED = /"[^"]*"|'[^']*'/
     private static final String NAME_CHARACTER = '[\\p{L}\\p{M}\\p{N}_$./:@+-]'
-    private static final String WORDS = '(?<=[\\p{L}\\p{N}]) +(?=[\\p{L}\\p{N}])'
+    private static final String SPACES_BETWEEN_WORDS = '(?<=[\\p{L}\\p{N}]) +(?=[\\p{L}\\p{N}])'
 
     /** Without its comment. */
     final String text
@@ -15,7 +15,7 @@ class Line {
 
     Line(File file, int number, String typed) {
         place = "line $number of $file"
-        // Text that was pasted from a page brings other spaces, and files that were joined bring more marks.
+        // Text pasted from a web page has unusual spaces, and a file joined from several has byte-order marks inside.
         String plain = typed.replace('\uFEFF', '').replaceAll('\\h', ' ').trim()
         text = plain.startsWith(';') ? '' : beforeComment(plain)
         hasComment = text != plain
@@ -53,14 +53,21 @@ class Line {
     /** A name may have spaces between its words, but in a list those could as well be two names. */
     void requireNames(boolean isList) {
         if (!typedValue() && hasComment) {
-            refuse('has only a comment for its value. ODI does not fill in variables here')
+            refuse('has only a comment for its value. Write the name itself, since ODI does not fill in a #VARIABLE here')
         }
-        for (String item : isList ? items() : [typedValue()].findAll()) {
-            String words = isList ? item : item.replaceAll(WORDS, '')
-            if (!(item ==~ QUOTED || words ==~ NAME_CHARACTER + '+')) {
-                refuse("has $item for a name. If that is one name, put it in quotes. " +
-                    (isList ? 'Names take commas between them, and a' : 'A') + ' comment starts with a space and #')
+        if (isList) {
+            items().each { String item ->
+                requireName(item, item, 'Names take commas between them, and a comment starts with a space and #')
             }
+        } else if (typedValue()) {
+            String joined = typedValue().replaceAll(SPACES_BETWEEN_WORDS, '')
+            requireName(typedValue(), joined, 'A comment starts with a space and #')
+        }
+    }
+
+    private void requireName(String typed, String characters, String advice) {
+        if (!(typed ==~ QUOTED || characters ==~ NAME_CHARACTER + '+')) {
+            refuse("has $typed for a name. If that is one name, put it in quotes. $advice")
         }
     }
 
@@ -78,12 +85,13 @@ class Line {
             return typed.substring(1, typed.length() - 1).trim()
         }
         if (typed.find(/^["'\u2018-\u201F]|["\u201C-\u201F]/)) {
-            refuse('has a stray or curly quote. Each item of a list takes its own pair of straight ones')
+            refuse('has a stray or curly quote. Use straight quotes, with one pair around each item of a list')
         }
         typed
     }
 
     private static String beforeComment(String plain) {
+        // Quoted text is matched too, only so that a # inside it is passed over.
         Matcher found = plain =~ /(?<=[ =,\[])(?:$QUOTED)|(^#| #)/
         while (found.find()) {
             if (found.group(1)) {

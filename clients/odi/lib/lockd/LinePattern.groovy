@@ -12,6 +12,7 @@ class LinePattern {
     private static final String ANY_CASE = '(?i)'
     private static final Map<String, String> CLASSES = [
         alnum: '0-9A-Za-z', alpha: 'A-Za-z', blank: ' \\t', digit: '0-9', lower: 'a-z', space: '\\s', upper: 'A-Z']
+    // One of: a set in brackets, an escape, a repeat, the start of a group, or any other character.
     private static final Pattern TOKEN = Pattern.compile([
         '(\\[\\^?+\\]?+(?:\\[:(?:' + CLASSES.keySet().join('|') + '):\\]|(?!\\[[:.=])[\\t -\\[\\^-~])*+\\])',
         '\\\\(?![<>\'`])[bdDsStwW -/:-@\\[-`{-~]',

@@ -9,7 +9,7 @@ import java.util.regex.Matcher
 /** The files that an errorLog names. lockd_client/log_files.py has the same rules. */
 @CompileStatic
 class LogFiles {
-    /** With no match it is the pattern itself, so that reading it names the cause. */
+    /** If nothing matches, this returns the pattern itself, so that the attempt to read it fails and says why. */
     static List<File> matching(String typed) {
         if (new File(typed).exists()) {
             return [new File(typed)]

@@ -36,7 +36,7 @@ class ObservedSteps {
 
     String fail(String reason) { attempt('') { it.fail(reason) } }
 
-    /** It is not asked of lockd, since the session must get the same one whether lockd is there or not. */
+    /** The tag is made here, since a session must get the same one whether lockd answers or not. */
     String tag() {
         String owner = [settings.value('scope'), odiRef.getLoadPlanInstance('BATCH_GUID'), odiRef.getSession('SESS_NO')].join(' ')
         BigInteger hash = new BigInteger(1, MessageDigest.getInstance('SHA-256').digest(owner.getBytes('UTF-8')))
@@ -44,7 +44,7 @@ class ObservedSteps {
         'X' + hash.toString(36).reverse().take(TAG_DIGITS).toUpperCase(Locale.ROOT)
     }
 
-    /** A sweep is no load. It frees guarded plans' names, so its failure must be seen. */
+    /** A sweep is never only observed. It frees the names of guarded plans, so somebody must see it fail. */
     String sweep() { new Steps(odiRef, home, settings, false).sweep() }
 
     private Object attempt(Object otherwise, Closure step) {

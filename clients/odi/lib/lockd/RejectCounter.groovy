@@ -8,6 +8,7 @@ import java.util.regex.Pattern
 @CompileStatic
 class RejectCounter {
     private static final int LF = 10, CR = 13, TAB = 9, QUOTE = 34
+    // Where in a CSV field the last character was. CLOSED is just after a closing quote.
     private static final int START = 0, PLAIN = 1, QUOTED = 2, CLOSED = 3
     private static final int JUDGED_CHARACTERS = 4096, CHARACTERS_PER_CONTROL = 25
     private static final int LONGEST_UNPARTED_ROW = 1024, LONGEST_COLUMN_NAME = 80, LONGEST_SQLLDR_LINE = 500
@@ -104,7 +105,9 @@ class RejectCounter {
         } else if (field == QUOTED) {
             spansLines = true
         } else {
-            rows += inRow && (match == null || match.isFoundIn(line.toString())) ? 1 : 0
+            if (inRow && (match == null || match.isFoundIn(line.toString()))) {
+                rows++
+            }
             inRow = false
             field = START
         }
@@ -115,11 +118,21 @@ class RejectCounter {
         Matcher total = TOTAL.matcher(text)
         if (total.find()) {
             totals.put(total.group(1), totalOf(total.group(1)) + Long.parseLong(total.group(2)))
-            unfinishedLoads -= total.group(1) == 'rejected' ? 1 : 0
+            if (total.group(1) == 'rejected') {
+                unfinishedLoads--
+            }
         }
-        unfinishedLoads += text.contains('SQL*Loader: Release') ? 1 : 0
-        hasStopped = hasStopped || STOPPED.matcher(text).find()
-        brokenIndexes += text.contains('was made unusable') ? 1 : text.contains('MAINTENANCE option requested') ? -1 : 0
+        if (text.contains('SQL*Loader: Release')) {
+            unfinishedLoads++
+        }
+        if (STOPPED.matcher(text).find()) {
+            hasStopped = true
+        }
+        if (text.contains('was made unusable')) {
+            brokenIndexes++
+        } else if (text.contains('MAINTENANCE option requested')) {
+            brokenIndexes--
+        }
     }
 
     private void addToField(int character) {

@@ -32,7 +32,7 @@ class Repository {
     Map<String, String> variables(String guid) {
         Map<String, String> variables = new TreeMap()
         List<String> troubles = []
-        // A repository may have the values only in the second, where the latest counts.
+        // Some repositories have the values only in SNP_LPI_VAR_LOG. That is read in order of time, so the latest wins.
         [SNP_LPI_VAR: 'v.VAR_NAME', SNP_LPI_VAR_LOG: 'v.START_DATE'].each { String table, String order ->
             try {
                 String query = """SELECT v.VAR_NAME, v.VAR_VALUE

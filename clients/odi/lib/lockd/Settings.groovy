@@ -7,8 +7,6 @@ class Settings {
     private static final List<String> OF_SITE = ['url', 'api_key_file', 'ca_file', 'insecure_no_tls',
         'retry_seconds', 'observe_timeout_seconds', 'prefix', 'scope', 'first_attempt'] + OF_BOTH
     private static final List<String> NAMES = ['write', 'read', 'name', 'prefix', 'scope', 'once_variable']
-    // Shorter names, such as LP_AP and LP_AR, differ by one letter on purpose.
-    private static final int FEWEST_LETTERS_FOR_A_SLIP = 6
 
     private final File file
     private final Map<String, Line> site = [:]
@@ -23,7 +21,10 @@ class Settings {
             if (line.section() != null) {
                 String plan = withoutPrefix(line.section())
                 headings.put(plan, line)
-                section = plans.get(plan, [:])
+                if (!plans.containsKey(plan)) {
+                    plans[plan] = [:]
+                }
+                section = plans[plan]
             } else if (line.text) {
                 put(section, line)
             }
@@ -61,9 +62,12 @@ class Settings {
     }
 
     /**
-     * For a plan with no section: throws if one that names no plan seems meant for it, and returns a warning of
-     * any other. Those cannot be errors, or deleting one plan would stop all the rest.
-     * `listPlans` gives the repository's plans, or null if they cannot be read.
+     * Checks whether a plan that has no section was meant to have one. `listPlans` gives the repository's
+     * plans, or null if they cannot be read.
+     *
+     * Throws if a section names no plan, but has this plan's name under another prefix or with other punctuation.
+     * Any other section that names no plan only gets a warning, which is returned. If that were an error,
+     * deleting one plan would stop all the rest.
      */
     String checkSections(String plan, Closure<List<String>> listPlans) {
         if (!plans || plans.containsKey(withoutPrefix(plan))) {
@@ -71,19 +75,23 @@ class Settings {
         }
         List<String> known = listPlans()?.collect { withoutPrefix(it) }
         List<String> strays = headings.keySet().findAll { heading -> !known?.any { it.equalsIgnoreCase(heading) } }.toList()
-        List<String> spellings = [plan, (value('prefix') ?: '') + plan]
+        List<String> ownNames = [bareName(plan), bareName((value('prefix') ?: '') + plan)]
         for (String stray : strays) {
-            if (spellings.any { gist(stray) == gist(it) || known != null && isSlip(gist(stray), gist(it)) }) {
+            if (bareName(stray) in ownNames) {
                 headings[stray].refuse("has [$stray], but this plan is $plan. " +
                     "Correct that line or, if it is for another plan, add an empty section [$plan]")
             }
         }
-        known != null && strays ? headings[strays[0]].describe("has [${strays[0]}], which is no load plan here") : null
+        if (known == null || !strays) {
+            return null
+        }
+        headings[strays[0]].describe("has [${strays[0]}], but this repository has no load plan of that name. " +
+            'No plan gets its settings, so correct the name or delete the section')
     }
 
     private Line line(String key, String plan) {
         Line found = (plan ? plans[withoutPrefix(plan)]?.get(key) : null) ?: site[key]
-        // Only when it is used, so that one plan's doubtful name does not stop the others, nor keep them from ending.
+        // A name is checked only when it is used, so that a bad one in one plan's section does not stop other plans.
         if (key in NAMES) {
             found?.requireNames(key in ['write', 'read'])
         }
@@ -102,34 +110,25 @@ class Settings {
         List<String> known = section.is(site) ? OF_SITE : OF_PLAN
         String key = line.key()
         if (!(key in known)) {
-            String hint = !(key in OF_SITE + OF_PLAN) ? '' :
-                section.is(site) ? ". $key goes under a [PLAN_NAME]" : ". $key goes above the first section"
+            String hint = ''
+            if (key in OF_PLAN) {
+                hint = ". $key goes under a [PLAN_NAME]"
+            } else if (key in OF_SITE) {
+                hint = ". $key goes above the first section"
+            }
             line.refuse("must be KEY = VALUE. The keys here are: ${known.join(', ')}$hint")
         }
         if (section.put(key, line) != null) {
-            line.refuse("sets $key a second time")
+            line.refuse("sets $key a second time. Keep one of the two lines")
         }
         if (section.once_per?.value() && section.once_variable?.value()) {
-            line.refuse('gives its plan both once_per and once_variable')
+            line.refuse('gives its plan both once_per and once_variable. Keep one of them')
         }
     }
 
-    private static String gist(String name) {
+    /** The letters and digits after the last slash, in lower case. */
+    private static String bareName(String name) {
         name.replaceAll('.*/', '').replaceAll(/[^\p{L}\p{N}]/, '').toLowerCase(Locale.ROOT)
-    }
-
-    /** One letter was added, dropped or changed, or two were swapped. Another number is another plan. */
-    private static boolean isSlip(String one, String other) {
-        if (other.length() < FEWEST_LETTERS_FOR_A_SLIP || one.findAll(/\d/) != other.findAll(/\d/)) {
-            return false
-        }
-        int same = 0
-        while (same < Math.min(one.length(), other.length()) && one[same] == other[same]) {
-            same++
-        }
-        String typed = one.drop(same), meant = other.drop(same)
-        typed.drop(1) in [meant, meant.drop(1)] || typed == meant.drop(1) ||
-            typed.take(2).reverse() + typed.drop(2) == meant
     }
 
     private static String read(File file) {

@@ -37,7 +37,7 @@ class Steps {
         if (instance('BATCH_GUID')) {
             grant().each { String path, String value ->
                 if (path.startsWith('vars.')) {
-                    found.setProperty(path - 'vars.', value)
+                    found.setProperty(path.substring('vars.'.length()), value)
                 }
             }
         }
@@ -46,7 +46,7 @@ class Steps {
 
     void beginStep(String step) {
         acquire()
-        gateway.call('StartStep', identified(ownRun() + [step: step ?: scenario()]), 'run.id')
+        gateway.call('StartStep', withRequestId(ownRun() + [step: step ?: scenario()]), 'run.id')
     }
 
     void endStep(String step) {
@@ -55,23 +55,27 @@ class Steps {
     }
 
     void recordEnd(String step) {
-        boolean failed = text(odiRef.getPrevStepLog('STATUS')) == 'E'
+        boolean failed = hasPreviousStepFailed(odiRef)
         acquire()
-        gateway.call('EndStep', identified(ownRun() + [step: step ?: scenario(), failed: failed]), 'run.id')
+        gateway.call('EndStep', withRequestId(ownRun() + [step: step ?: scenario(), failed: failed]), 'run.id')
     }
 
-    /** A package whose failure path succeeds has succeeded, and its plan would go on. */
+    /** ODI counts a package as a success if its failure path succeeds. Unless this step fails too, the plan goes on. */
     static void passFailureOn(Object odiRef) {
-        if (text(odiRef.getPrevStepLog('STATUS')) == 'E') {
+        if (hasPreviousStepFailed(odiRef)) {
             throw new LockdException("step ${text(odiRef.getPrevStepLog('STEP_NAME'))} failed")
         }
+    }
+
+    private static boolean hasPreviousStepFailed(Object odiRef) {
+        text(odiRef.getPrevStepLog('STATUS')) == 'E'
     }
 
     private Map<String, String> grant() {
         Map run = ownRun()
         String plan = instance('LOAD_PLAN_NAME')
         String warning = settings.checkSections(plan) { repository.plans() }
-        Map request = identified(run + onceKey(run, plan) + [
+        Map request = withRequestId(run + onceKey(run, plan) + [
             observe     : isObserved ?: null,
             wait_seconds: isObserved ? null : settings.value('wait', plan),
             ttl_seconds : settings.value('ttl', plan),
@@ -83,7 +87,7 @@ class Steps {
             host        : hostName(),
         ])
         Map reply = gateway.call('Acquire', request, 'answer')
-        // A repeat cannot lengthen the wait, so lockd's refusal bounds this loop.
+        // Asking again does not lengthen the wait, so lockd ends this loop with a refusal when the wait is over.
         while (reply.answer == 'waiting') {
             reply = gateway.call('Acquire', request + [poll_seconds: Gateway.POLL_SECONDS], 'answer')
         }
@@ -97,8 +101,7 @@ class Steps {
     private Map onceKey(Map run, String plan) {
         String period = settings.value('once_per', plan), variable = settings.value('once_variable', plan)
         if (period) {
-            // An older lockd refuses the empty key. It would ignore the period, and let the work be done twice.
-            return [once: '', once_per: period, timezone: settings.value('timezone', plan)]
+            return [once_per: period, timezone: settings.value('timezone', plan)]
         }
         if (!variable) {
             return [:]
@@ -106,20 +109,26 @@ class Steps {
         // A plan keeps its first key, though a later step may move the variable on.
         String key = earlierKey(run) ?: text(repository.variables(run.guid).find { it.key.equalsIgnoreCase(variable) }?.value)
         if (!key) {
-            throw new LockdException("once_variable in lockd.conf is $variable, which has no value in this plan")
+            throw new LockdException("once_variable in lockd.conf is $variable, which has no value in this plan. " +
+                'Give the variable a value, or correct its name')
         }
         [once: key]
     }
 
     private String earlierKey(Map run) {
         try {
-            gateway.call('FindRun', [name: run.name, guid: run.guid, latest: true], 'run.id')['run.once']
+            latestAttempt(run)['run.once']
         } catch (LockdException error) {
             if (error.code != 'FAILED_PRECONDITION') {
                 throw error
             }
             null
         }
+    }
+
+    /** Throws FAILED_PRECONDITION if lockd has no run of this plan instance. */
+    private Map<String, String> latestAttempt(Map run) {
+        gateway.call('FindRun', [name: run.name, guid: run.guid, latest: true], 'run.id')
     }
 
     /** Shows a warning with the task in the Operator. */
@@ -134,7 +143,7 @@ class Steps {
         }
     }
 
-    /** A session that carries this name is ended by lockd if the run fails. It also guards. */
+    /** Takes or renews the lease. If the run fails, lockd ends each database session that has the name returned. */
     String appName() {
         'lockd-' + acquire()
     }
@@ -142,19 +151,18 @@ class Steps {
     String complete() {
         Map run = ownRun()
         // A restart may begin at this very step, and then has no run of its own to complete.
-        Map question = [name: run.name, guid: run.guid, latest: true]
-        Map earlier = run.attempt > 1 ? gateway.call('FindRun', question, 'run.id') : null
+        Map earlier = run.attempt > 1 ? latestAttempt(run) : null
         if (earlier && earlier['run.attempt'].toInteger() < run.attempt) {
             if (earlier['run.outcome'] == 'complete') {
                 return "run ${earlier['run.id']} had already completed"
             }
             acquire()
         }
-        gateway.call('Complete', identified(run), 'changed').message
+        gateway.call('Complete', withRequestId(run), 'changed').message
     }
 
     String fail(String reason) {
-        gateway.call('Fail', identified(ownRun() + [reason: reason]), 'changed').message
+        gateway.call('Fail', withRequestId(ownRun() + [reason: reason]), 'changed').message
     }
 
     /** Reports the counts of the step before this one, and throws if it rejected too many rows. */
@@ -175,7 +183,7 @@ class Steps {
         if (options.errorLog) {
             request += new ErrorLog(options).read()
         }
-        String excess = gateway.call('Report', identified(request), 'run.id').too_many_errors
+        String excess = gateway.call('Report', withRequestId(request), 'run.id').too_many_errors
         if (excess) {
             throw new LockdException(excess)
         }
@@ -190,22 +198,23 @@ class Steps {
         } else if (settings.value('scope')) {
             owner = [scope: settings.value('scope')]
         } else {
-            throw new LockdException('outside a load plan, a tag needs a scope in lockd.conf')
+            throw new LockdException('outside a load plan, a work-table tag needs a scope. ' +
+                'Put a name for this repository in lockd.conf, such as scope = dw/prod')
         }
-        gateway.call('AllocateTable', identified(owner + [tag: true, session: session()]), 'table').table
+        gateway.call('AllocateTable', withRequestId(owner + [tag: true, session: session()]), 'table').table
     }
 
     /** Fails each running run whose plan has ended, since a stop runs no exception step. */
     String sweep() {
         List<String> freed = [], troubles = []
-        // lockd is read first and the run is named by its token, so a restart in between is untouched.
+        // A plan may restart during the sweep. Its new run has a new token, so naming the old token spares it.
         for (Map run : runningRuns()) {
             if (run.supervised == 'false' && repository.hasEnded(run.guid)) {
                 Map request = run.subMap('name', 'guid', 'token') + [reason: 'The plan ended without telling lockd']
                 try {
-                    freed << gateway.call('Fail', identified(request), 'changed').message
+                    freed << gateway.call('Fail', withRequestId(request), 'changed').message
                 } catch (LockdException error) {
-                    // One run of another key must not keep the rest locked.
+                    // A run that another API key started must not keep the sweep from freeing the rest.
                     if (error.code != 'PERMISSION_DENIED') {
                         throw error
                     }
@@ -214,7 +223,8 @@ class Steps {
             }
         }
         if (troubles) {
-            throw new LockdException("this key may not end ${troubles.join(', ')}")
+            throw new LockdException("this API key may not end ${troubles.join(', ')}. " +
+                'Give the sweep a key with the same label as the key that the plans use')
         }
         freed.join('\n')
     }
@@ -251,12 +261,13 @@ class Steps {
         }
     }
 
+    /** Gathers fields such as runs.0.name into one map for each run. */
     private static Collection<Map> runsIn(Map<String, String> reply) {
-        Map<String, Map> runs = [:]
+        Map<String, Map> runs = [:].withDefault { [:] }
         reply.each { String path, String value ->
             List<String> parts = path.tokenize('.')
             if (parts.size() == 3 && parts[0] == 'runs') {
-                runs.get(parts[1], [:])[parts[2]] = value
+                runs[parts[1]][parts[2]] = value
             }
         }
         runs.values()
@@ -278,7 +289,7 @@ class Steps {
         value == null ? '' : value.toString().trim()
     }
 
-    private static Map identified(Map request) {
+    private static Map withRequestId(Map request) {
         request + [request_id: UUID.randomUUID().toString()]
     }
 
