@@ -2,9 +2,9 @@
 # lockctl for a machine that has only sh, curl and the standard utilities. The manual is docs/shell.md.
 # lockd reads the arguments, and says what to print and how to exit: see lockd/api/script/.
 # - Work starts only on lockd's grant. Any reply that is not lockd's counts as no reply.
-# - What lockd sends is only compared, printed or assigned. It never reaches arithmetic unchecked.
+# - What lockd sends is never run. A number is checked before any arithmetic, which could run a command in it.
 # - Variables start with "_": sh has no local ones, and a plain `name` would overwrite the caller's.
-# - Once signals are trapped, `capture` takes the place of $(...) and (...), except in the job's own process.
+# - Once signals are trapped, use `capture` and not $(...) or (...), since a signal can cut their output short.
 # shellcheck disable=SC2317,SC2154 # It cannot see what `capture` calls, or that a grant sets _run_*.
 
 set +x -fu # A trace would write the API key to the job's log.
@@ -16,7 +16,8 @@ _CR=$(printf '\r') _NL='
 '
 
 # ---- Signals, and the output of commands
-# A trap only takes note, since it may run between any two commands. _new_signals have yet to be passed on.
+# A trap only notes its signal, since it may run between any two commands. _signal is the latest one,
+# _new_signals lists those that have yet to be passed on, and _had_TERM and the like say which have ever come.
 catch_signals() {
     # shellcheck disable=SC2064 # Only the signal's name is expanded now.
     for _each in $_TRAPPED; do trap "_signal=$_each _new_signals=\"\$_new_signals $_each\" _had_$_each=1" "$_each"; done
@@ -31,6 +32,7 @@ exit_as() {
     exit "$1"
 }
 
+# exit_for_signal NAME. Exits with 128 plus its number. POSIX's `kill -l` only turns a number into a name.
 exit_for_signal() {
     _number=1
     while [ $_number -lt 64 ] && capture kill -l $_number && [ "$_output" != "$1" ]; do _number=$((_number + 1)); done
@@ -44,7 +46,7 @@ capture() {
         _signals_before=$_new_signals
         "$_read_output" shielded "$@" 2>/dev/null # Hides the shell's own "Terminated".
         _captured=$?
-        # No mark means that the process was killed before it could ignore the signal.
+        # `shielded` prints a + once it ignores signals. With no +, a signal killed it before that, so try again.
         case $_output in +*) _output=${_output#+} && return "$_captured" ;; esac
         [ "$_new_signals" != "$_signals_before" ] || return "$_captured"
     done
@@ -68,7 +70,7 @@ read_output_in_ksh93() {
 
 read_clock() { capture date +%s && _now=$_output; }
 
-# nap MILLISECONDS, below 1000. Sets _napped_ms, which is a whole second where sleep knows no less.
+# nap MILLISECONDS, below 1000. Sets _napped_ms. If sleep takes no fractions, the nap is a whole second.
 nap() {
     _napped_ms=$1 _padded=$((1000 + $1))
     # Not ksh's own sleep, in which a signal can crash it or turn a child's exit code into 0.
@@ -78,6 +80,10 @@ nap() {
 # ---- Text. A function leaves its result in _text, since $(...) costs a process.
 say() { [ -z "$1" ] || printf 'lockctl: %s\n' "$1" >&2 || true; } # A closed stderr must not change the exit code.
 die() { say "$2" && exit "$1"; }
+is_on() { case $1 in 1 | [Tt][Rr][Uu][Ee] | [Yy][Ee][Ss] | [Oo][Nn]) ;; *) return 1 ;; esac }
+is_off() { case $1 in 0 | [Ff][Aa][Ll][Ss][Ee] | [Nn][Oo] | [Oo][Ff][Ff]) ;; *) return 1 ;; esac }
+contains() { case $1 in *"$2"*) ;; *) return 1 ;; esac }
+has_word() { contains " $1 " " $2 "; }
 is_count() { case $1 in '' | *[!0-9]*) return 1 ;; esac }
 trim() { _text=${1#"${1%%[![:space:]]*}"} && _text=${_text%"${_text##*[![:space:]]}"}; }
 each_line() { IFS=$_NL; for _line in $2; do "$1" "$_line"; done; IFS=' '$_NL; }
@@ -85,7 +91,7 @@ each_line() { IFS=$_NL; for _line in $2; do "$1" "$_line"; done; IFS=' '$_NL; }
 # replace OLD NEW TEXT
 replace() {
     _text='' _rest=$3
-    while case $_rest in *"$1"*) true ;; *) false ;; esac do
+    while contains "$_rest" "$1"; do
         _text=$_text${_rest%%"$1"*}$2 _rest=${_rest#*"$1"}
     done
     _text=$_text$_rest
@@ -97,9 +103,10 @@ value_of() {
     case $_text in *\\*) capture printf '%b.' "$_text" && _text=${_output%.} ;; esac
 }
 
-# Writes $1 as between the double quotes of curl's configuration, which limits the length of a line.
+# Escapes $1 for use between double quotes in curl's configuration.
 quote() {
-    _text=$1 # lockd cuts or refuses far shorter text, and says so.
+    _text=$1
+    # curl limits the length of a line. This cut hides nothing, since lockd cuts or refuses far shorter text.
     [ ${#_text} -le 10000 ] || { capture printf '%.10000s' "$1" && _text=$_output; }
     replace "\\" "\\\\" "$_text" && replace '"' '\"' "$_text"
     replace "$_NL" '\n' "$_text" && replace "$_CR" '\r' "$_text"
@@ -125,13 +132,11 @@ check_url() {
     http://[!/]*) trim "${LOCKD_TLS-}" ;;
     *) die $_USAGE "LOCKD_URL must be http://HOST:PORT or https://HOST:PORT, or several with commas, not '$1'" ;;
     esac
-    case $_text in
-    0 | [Ff][Aa][Ll][Ss][Ee] | [Nn][Oo] | [Oo][Ff][Ff]) ;;
-    1 | [Tt][Rr][Uu][Ee] | [Yy][Ee][Ss] | [Oo][Nn]) die $_USAGE "LOCKD_TLS is on, but $1 is not https" ;;
-    '') [ -z "$_key" ] || echo "$1" | grep -Eq '^http://(localhost|\[::1]|127(\.[0-9]+){3})(:[0-9]+)?(/|$)' ||
-        die $_USAGE "will not send the API key in the clear to $1. Use https, or set LOCKD_TLS=0" ;;
-    *) die $_USAGE "LOCKD_TLS must be 1 or 0" ;;
-    esac
+    if is_off "$_text"; then return; fi
+    if is_on "$_text"; then die $_USAGE "LOCKD_TLS is on, but $1 is not https. Change LOCKD_URL, or unset LOCKD_TLS"; fi
+    [ -z "$_text" ] || die $_USAGE "LOCKD_TLS must be 1 or 0"
+    [ -z "$_key" ] || echo "$1" | grep -Eq '^http://(localhost|\[::1]|127(\.[0-9]+){3})(:[0-9]+)?(/|$)' ||
+        die $_USAGE "will not send the API key in the clear to $1. Use https, or set LOCKD_TLS=0"
 }
 
 # Sets _urls, each followed by a space, and _connection, the configuration that all requests share.
@@ -144,7 +149,7 @@ find_lockd() {
     [ -n "$_urls" ] || die $_USAGE "LOCKD_URL has no address"
     [ -z "$_key" ] || { quote "$_key" && _connection="header = \"Authorization: Bearer $_text\"$_NL"; }
     trim "${LOCKD_CA_FILE-}" && [ -n "$_text" ] || return 0
-    [ -f "$_text" ] || die $_USAGE "there is no certificate file $_text"
+    [ -f "$_text" ] || die $_USAGE "there is no certificate file $_text. Check LOCKD_CA_FILE"
     # Without an empty capath, curl would trust the system's authorities as well.
     quote "$_text" && _connection="${_connection}cacert = \"$_text\"${_NL}capath = /dev/null$_NL"
 }
@@ -203,8 +208,9 @@ try() {
     return 1
 }
 
-# call STEP RETRY_SECONDS [HELD_SECONDS]. Sets _result to an exit code, explained in _message. Tries the
-# addresses in turn until one answers. Fails once a signal comes, or both those seconds and _deadline have passed.
+# call STEP RETRY_SECONDS [HELD_SECONDS]. Tries the addresses in turn until one answers. Sets _result to an exit
+# code, which _message explains. Fails if a signal comes, or once RETRY_SECONDS and _deadline have both passed.
+# HELD_SECONDS is how long lockd may hold its reply back on purpose.
 call() {
     _tries=0 _try_seconds=$_TRY_SECONDS
     until try "$1" $((${3:-0} + _try_seconds)); do
@@ -214,8 +220,10 @@ call() {
         [ -z "$_signal" ] || return 1
         [ $((_tries % _url_count)) -eq 0 ] || continue
         [ "$_now" -lt "$_give_up_at" ] || [ "$_now" -lt "${_deadline:-0}" ] || return 1
-        # 28 is a time-out, so lockd may only be slow.
-        [ $_curl_status -ne 28 ] || [ "$_try_seconds" -ge $(($2 < 30 ? $2 : 30)) ] || _try_seconds=$((_try_seconds + 2))
+        # curl exits 28 on a time-out. lockd may only be slow, so the next try gets longer.
+        if [ $_curl_status -eq 28 ] && [ "$_try_seconds" -lt "$2" ] && [ "$_try_seconds" -lt 30 ]; then
+            _try_seconds=$((_try_seconds + 2))
+        fi
         [ $_tries -eq "$_url_count" ] || nap 200
     done
 }
@@ -233,9 +241,11 @@ ask() {
 }
 
 # ---- Error logs. lockd_client/error_log.py and its log_*.py follow the same rules, and give the reasons.
-# Adds what _logs match to the request, and sets _log_errors and _log_marks, or else _rejection.
+# Counts the files that _logs names, and adds the result to the request. Sets _log_errors to the count and
+# _log_marks to the fingerprints of the files counted, or _rejection to the reason why there is no count.
 read_logs() {
-    export LC_ALL=C # Bytes, so that no encoding can fail it. No command of the caller's starts after this.
+    # In this locale no byte is invalid text. It cannot reach the caller's command, which never starts after this.
+    export LC_ALL=C
     each_line read_matches "$_logs"
     field log_errors "$_log_errors" && field log_trouble "$_rejection" && field counted_logs "$_log_marks"
     field log_doubt "$_log_doubt"
@@ -247,19 +257,25 @@ read_matches() {
     [ -n "$_is_touched" ] || _rejection="the command did not touch the error log $1"
 }
 
-# Prints "@FINGERPRINT FILE" for each. That changes whenever the file is written, emptied or replaced.
+# Prints "@FINGERPRINT FILE" for each match. A fingerprint changes when its file is written, emptied or replaced.
 list_matches() {
     _home='' _pattern=$1
     case $1 in \~/*) _home=${HOME-}/ _pattern=${1#??} ;; esac
     if [ -e "$1" ]; then printf '%s\n' "$1"; else print_matches "$_home" "$_pattern"; fi |
         _typed=$_home$_pattern awk '{ print } END { if (!NR) print ENVIRON["_typed"] }' | while IFS='' read -r _log; do
-        { [ ! -f "$_log" ] || stat -L -c '%i-%s-%Y:%y' -- "$_log" || stat -L -f '%i-%z-%Fm' -- "$_log" ||
-            { ls -iL -- "$_log" && cksum <"$_log"; }; } | sed 's/:.*\.//; s/ [-+].*//' | tr -cd '0-9-' |
-            { read -r _mark; printf '@%s %s\n' "$_mark" "$_log"; }
+        print_fingerprint "$_log" | { read -r _mark; printf '@%s %s\n' "$_mark" "$_log"; }
     done
 }
 
-# print_matches FOLDER PATTERN. FOLDER is literal. It is empty, or ends with a slash.
+# A file's inode, size and time, by GNU's stat or BSD's. With neither, a checksum stands in for the time.
+print_fingerprint() {
+    [ -f "$1" ] || return 0
+    { stat -L -c '%i-%s-%Y:%y' -- "$1" || stat -L -f '%i-%z-%Fm' -- "$1" ||
+        { ls -iL -- "$1" && cksum <"$1"; }; } | sed 's/:.*\.//; s/ [-+].*//' | tr -cd '0-9-'
+}
+
+# print_matches FOLDER PATTERN. Expands {a,b}, then **, and then an ordinary glob. FOLDER is not expanded,
+# and is empty or ends with a slash.
 # shellcheck disable=SC2086,SC2030,SC2031 # They are globs, and each subshell has its own variables.
 print_matches() {
     case /$2/ in
@@ -280,16 +296,21 @@ print_matches() {
 # print_folders TOP REAL_PATHS_ABOVE. Not find -L, which in busybox would go round a loop of links.
 print_folders() {
     set -- "$1" "$2" "$(CDPATH='' cd -P -- "$1." && pwd -P)$_NL"
-    case $2 in *"$_NL$3"*) return ;; esac
+    if contains "$2" "$_NL$3"; then return; fi
     printf '%s\n' "$1" && set +f
     for _each in "$1"*/; do [ ! -d "$_each" ] || print_folders "$_each" "$2$3"; done
 }
 
 read_log() {
     _mark=${1%% *} _log=${1#* }
-    [ "$_mark" = @ ] || case $_logs_before in *"$_mark "*) return ;; esac
-    _is_touched=true && case $_log_marks in *"$_mark "*) return ;; esac
-    if capture count_log; _output=${_output##*"$_NL"}; ! is_count "$_output"; then
+    # The command has not changed this file, so its rows are from an earlier run.
+    if [ "$_mark" != @ ] && contains "$_logs_before" "$_mark "; then return; fi
+    _is_touched=true
+    # Another pattern has matched the same file.
+    if contains "$_log_marks" "$_mark "; then return; fi
+    capture count_log
+    _output=${_output##*"$_NL"}
+    if ! is_count "$_output"; then
         # A folder that cannot be searched must not pass for a missing log.
         case $_log_optional:$_output in true:*'No such file or directory') return ;; esac
         case $_output in
@@ -306,7 +327,8 @@ read_log() {
 
 first_bytes() { od -An -N3 -tx1 <"$_log" | tr -d ' \t'; }
 
-# Prints _log as UTF-8. A byte-order mark decides. In EBCDIC, NL ends a line as LF does.
+# Prints _log as UTF-8. A byte-order mark overrides --log-encoding. EBCDIC is known by its LF, which is \045,
+# and its other line end, \025, is turned into that.
 log_text() {
     case $(first_bytes):$_log_encoding in
     efbbbf:*) tail -c +4 ;;
@@ -323,13 +345,14 @@ log_lines() { log_text | tr '\r' '\n'; }
 # In hexadecimal, since `quote` would be slow on 64 KiB.
 print_log_start() { log_text | od -An -v -tx1 -N 65536 | tr -d ' \t\n' | fold -w 50000 | sed 's/.*/data = "log=&"/'; }
 
-# Its last line is the count, or why there is none.
+# The last line that this prints is the count of _log, or the reason why there is none.
 count_log() {
     ls -dL -- "$_log" >/dev/null || return
     [ -f "$_log" ] || { echo 'it is not a regular file' && return; }
     cat <"$_log" >/dev/null || return # A pipeline would take a failed read for the end of the file.
     case $(first_bytes) in fffe* | feff*) iconv -f UTF-16 -t UTF-8 </dev/null || { echo 'it needs iconv' && return; } ;; esac
-    # Its start, with Z for NUL, R and N for the line ends, a comma for a delimiter and x for a letter or digit.
+    # sh cannot hold every byte, so _start is a sketch of how the log starts. It has Z for NUL, R for CR, N for LF,
+    # a comma for a delimiter, x for a letter or digit, and a dot for most other characters.
     _start=$(log_start 2>/dev/null | tr '\000\r\n;\t0-9A-Za-z' 'ZRN,,x' | tr -c 'ZRN,x|" \002-\010\016-\031' .)
     if is_binary; then echo 'it is binary or compressed, or needs its encoding named'
     elif is_run_together; then echo 'it has no line ends between its rows, as with fixed-width or EBCDIC records'
@@ -339,6 +362,7 @@ count_log() {
     else log_lines | "count_$_log_format"; fi 2>/dev/null
 } 2>&1
 
+# gzip, UTF-16 with no byte-order mark, or NULs with more than one control character in 25.
 is_binary() {
     case $(first_bytes):$_start in
     1f8b08:* | *xZxZxZ* | *RZN*) return 0 ;;
@@ -347,30 +371,31 @@ is_binary() {
     esac
 }
 
+# Whether _log has several rows but no line end, so that counting its lines would give 1.
 is_run_together() {
     case $_start in *[RN]*) return 1 ;; esac
-    case $_log_format in csv) is_no_header || is_unparted 80 ;; *) is_unparted 1024 ;; esac &&
+    case $_log_format in csv) cannot_be_header || is_one_long_field 80 ;; *) is_one_long_field 1024 ;; esac &&
         [ "$(log_lines | wc -l)" -eq 0 ]
 }
 
-is_unparted() { case $_start in *,* | *[x\"\ ]\|*) return 1 ;; esac && [ ${#_start} -gt "$1" ]; }
+is_one_long_field() { case $_start in *,* | *[x\"\ ]\|*) return 1 ;; esac && [ ${#_start} -gt "$1" ]; }
 
-is_no_header() {
+cannot_be_header() {
     [ ${#_start} -eq 4096 ] || log_start 2>/dev/null | tr '\000\036;|\t' '\002\002,,,' |
         grep -Eq "$(printf '[\002-\010\016-\031]|\302\205')|[^ ,]  +[^ ,]"
 }
 
-# Spells the pattern for grep -E. lockd refuses any that its clients would not read alike.
+# Translates the pattern of --log-match for grep -E. lockd refuses a pattern that its clients would read differently.
 take_log_match() {
     _log_case=''
     case $1 in '(?i)'*) _log_case=i && set -- "${1#????}" ;; esac
-    # A line end stands for each escaped backslash meanwhile.
+    # Each escaped backslash is swapped for a line end until the last step, so that \\d is not taken for \d.
     replace "\\\\" "$_NL" "$1" && replace '\(' '[(]' "$_text" && replace '(?:' '(' "$_text"
     replace '\t' "$(printf '\t')" "$_text" && replace '\d' '[0-9]' "$_text" && replace '\D' '[^0-9]' "$_text"
     replace '\s' '[[:space:]]' "$_text" && replace '\S' '[^[:space:]]' "$_text"
     replace '\w' '[[:alnum:]_]' "$_text" && replace '\W' '[^[:alnum:]_]' "$_text"
     replace "$_NL" "\\\\" "$_text" && _log_match=$_text
-    # In a pipeline, its refusal would pass for a clean log.
+    # Try it now. If grep refused it later, in a pipeline, that would pass for a clean log.
     _text=$(LC_ALL=C grep -E -e "$_log_match" </dev/null 2>&1)
     [ $? -eq 1 ] || die $_USAGE "the pattern of --log-match is not a regular expression: ${_text#*: }"
 }
@@ -380,14 +405,15 @@ count_matching_lines() { tr -d '\000' | cut -b 1-65536 | grep "-E$_log_case" -e 
 # Text is squeezed to an x, so that a long line takes no memory.
 count_lines() { tr -d ' \t\v\f\000\032' | tr -cs '\n' x | grep -c .; }
 
-# Each quoted field becomes an x too. One that is open at the end of a line goes on in the next.
+# Counts the rows after the header. Text is squeezed to an x, and so is each quoted field. A field whose quote
+# is still open at the end of a line goes on in the next line.
 count_csv() {
     _sep_lines=$(log_lines | fold -b | sed 1q | grep -ci '^sep=.$')
     tail -n +$((1 + _sep_lines)) | tr -d ' \v\f\000\032' | tr ';|\t' ',,,' | tr -cs '",\n' x | awk '
-    { rows += (!is_open && $0 != ""); gsub(/""/, "") }
+    { if (!is_open && $0 != "") rows++; gsub(/""/, "") }
     is_open && /^[^"]*"x/ { exit } # Two rows with a stray quote each would pass for one.
     { $0 = (is_open ? ",\"" : ",") $0; gsub(/,"[^"]*"/, ",x"); is_open = sub(/,".*/, ",x") }
-    END { if (is_open) print "a quote is not closed"; else printf "%.0f\n", rows - (rows > 0) }'
+    END { if (is_open) print "a quote is not closed"; else printf "%.0f\n", (rows > 0 ? rows - 1 : 0) }'
 }
 
 count_sqlldr() {
@@ -434,9 +460,10 @@ deliver_endings() {
 exists() { kill -0 "$1" 2>/dev/null || [ -d "/proc/$1" ] || capture is_forbidden "$1"; }
 is_forbidden() { LC_ALL=C && kill -0 "$1" 2>&1 | grep -qi permi; }
 
-# Prints the command's processes but no zombie: _family, its descendants, and those with our mark.
+# Prints the command's live processes: those in _family, their descendants, and any with our LOCKD_JOB_MARK.
 job_processes() {
-    # Linux's ps dies even of a signal that it should ignore. POSIX does not promise `stat`.
+    # ps gets several tries, since Linux's dies even of a signal that it should ignore. The last tries do
+    # without the column `stat`, which POSIX does not promise.
     [ -z "$_family" ] || for _each in stat stat stat stat pid pid; do ps -A -o pid= -o ppid= -o $_each= && break; done |
         _pids=$_family awk '
         function list(pid,  child) {
@@ -450,7 +477,7 @@ job_processes() {
     set +f && grep -ls "LOCKD_JOB_MARK=[[:graph:]]*$_id" /proc/[0-9]*/environ | cut -d / -f 3
 }
 
-# Sets _output to them. One that forks and exits during a search can slip through it, so "none" is checked twice.
+# Leaves their ids in _output. A process that forks and exits during a search can be missed, so "none" is checked twice.
 has_processes() { capture job_processes; [ -n "$_output" ] || capture job_processes; [ -n "$_output" ]; }
 
 # ---- The databases, launchers and warehouses that the command uses. Their work outlives one that is cut short.
@@ -467,12 +494,16 @@ describe_processes() {
     [ $# -eq 1 ] || QUOTING_STYLE=literal ls -ln "$@"
 }
 
-# Prints the notes that lockd/api/script/{databases,remote}.py read. It adds an "own" for each of the command's
-# connections, and an "orphan" for each abandoned one.
+# Prints a note on each line. lockd/api/script/{databases,remote}.py read all but the last two kinds.
+#   tcp HOST SERVER, unix PATH   The command has a connection to this database.
+#   client NAME, hidden NAME     It runs this database client. The connections of a hidden one cannot be seen.
+#   program NAME                 It runs this launcher, or this client of a warehouse.
+#   own CLIENT SERVER            Both ends of one of its TCP connections.
+#   orphan CLIENT SERVER         A connection that its process has abandoned, and that the server has yet to close.
 print_databases() {
     { [ -z "$_job" ] || job_processes; } | describe_processes |
-        _ports="${_run_database_ports-},${LOCKD_DATABASE_PORTS-}" _clients=" ${_run_database_clients-} " \
-        _own=$_own _remote=" ${_run_remote_programs-} " _movers=" ${_run_file_movers-} " awk '
+        _ports="$_run_database_ports,${LOCKD_DATABASE_PORTS-}" _clients=" $_run_database_clients " \
+        _own=$_own _remote=" $_run_remote_programs " _movers=" $_run_file_movers " awk '
         function moves_files(pid,  file, parent) {
             if (index(ENVIRON["_movers"], " " names[pid] " ")) return 1
             for (file = "/proc/" pid "/status"; (getline <file) > 0;) if ($1 == "PPid:") parent = $2
@@ -482,6 +513,7 @@ print_databases() {
         function read_tcp(file) {
             while ((getline <file) > 0) {
                 is_database = substr($3, length($3) - 3) in ports
+                # Inode 0 means that no process has the socket. States 04 and 05 wait for the server to close it.
                 if ($10 == "0" && $4 ~ /^0[45]$/ && (is_database || index(ENVIRON["_own"], $2 " " $3)))
                     print "orphan", $2, $3
                 if (!($10 in owners)) continue
@@ -515,27 +547,37 @@ print_databases() {
 
 # Adds to _databases.
 look_for_databases() {
+    [ -z "$_only_observing" ] || return 0
     capture print_databases
     _found=$_output _abandoned=''
-    # A signal to the whole group kills the command before we can look. All that is left then is a new orphan.
+    # An orphan that appears before the command starts, or while it runs undisturbed, goes in _old and is passed over.
+    # Any later one counts, since a signal to the whole group can kill the command before we see its connection.
     if [ -z "$_job" ] || { [ -z "$_had_HUP$_had_INT$_had_QUIT$_had_TERM" ] && exists "$_job"; }; then _old=$_found; fi
     each_line note_database "$_found"
 }
 
 note_database() {
-    case $1 in own*)
+    case $1 in
+    own*)
         [ ${#_own} -lt 8000 ] || _own=${_own#*"$_NL"}
-        case $_own in *"$1"*) ;; *) _own=$_own$1$_NL ;; esac
+        contains "$_own" "$1" || _own=$_own$1$_NL
         return ;;
     orphan*)
-        case $_own in *"${1#orphan}"*) _abandoned=1 ;; esac
-        case $_old in *"$1"*) return ;; esac
+        if contains "$_own" "${1#orphan}"; then _abandoned=1; fi
+        if contains "$_old" "$1"; then return; fi
         _note=${1#orphan } && set -- "tcp ${_note%%:*} ${_note#* }" ;;
     esac
-    case $_NL$_databases in *"$_NL$1$_NL"*) ;; *) [ ${#_databases} -gt 4000 ] || _databases=$_databases$1$_NL ;; esac
+    if ! contains "$_NL$_databases" "$_NL$1$_NL" && [ ${#_databases} -le 4000 ]; then _databases=$_databases$1$_NL; fi
 }
 
-# A server hangs up on a client that has gone only when its statement has ended, or else within a moment.
+# A short command may end before the first look, so its own name is noted too.
+note_command() {
+    [ -z "$_only_observing" ] || return 0
+    if has_word "$_run_database_clients" "$1"; then note_database "client $1"; fi
+    if has_word "$_run_remote_programs" "$1"; then note_database "program $1"; fi
+}
+
+# An idle server closes an abandoned connection within a moment. A busy one does so only when its statement ends.
 has_left_a_statement() {
     [ -n "$_own" ] && look_for_databases && [ -n "$_abandoned" ] || return 1
     nap 900
@@ -560,7 +602,7 @@ pass_signals_on() {
     look_for_databases
     for _passed in $_passing; do
         if [ "$_passed" = TERM ] && [ "$_run_stop_signal" != TERM ]; then
-            # To them all, as from a keyboard: a shell passes no INT on.
+            # Every process gets the stop signal, as with Ctrl-C, since a shell does not pass INT on to its children.
             _passed=$_run_stop_signal && capture job_processes
         elif [ -n "$_exit_code" ]; then capture job_processes; else _output=$_job; fi
         signal_all "$_passed" "$_output"
@@ -598,19 +640,24 @@ exec_job() {
 # Sleeps briefly, passes signals on, and heartbeats if that is due. Every wait for the command calls this.
 tick() {
     _ticks=$((_ticks + 1)) # Short naps at first, so that a short command is not kept waiting.
-    nap $((_ticks <= 20 ? 50 : _run_ttl < 10 ? 200 : 500))
+    if [ $_ticks -le 20 ]; then nap 50; elif [ "$_run_ttl" -lt 10 ]; then nap 200; else nap 500; fi
     pass_signals_on
     [ $((_ticks % 2)) -eq 1 ] || look_for_databases
     _silent_ms=$((_silent_ms + _napped_ms))
-    [ $_silent_ms -ge $((_run_ttl < 75 ? _run_ttl * 200 : 15000)) ] || return 0
+    # A heartbeat is due after 15 seconds, or after a fifth of the TTL if that is sooner.
+    if [ $_silent_ms -ge 15000 ] || [ $((_silent_ms * 5 / 1000)) -ge "$_run_ttl" ]; then send_heartbeat; fi
+}
+
+send_heartbeat() {
     read_clock
     _silent_ms=0 _request='' && each_line run_line "$_credentials"
     [ -z "$_listed" ] || [ "$_now" -lt "$_flag_at" ] || run_line "leftovers=$_listed"
     call heartbeat 0
+    [ -z "$_only_observing" ] || return 0
     case $_result in
     0) _renewed_at=$_now _warned='' && show_notice ;;
     "$_LOST") lose_lease ;;
-    # No answer is no news: the lease is held through any outage.
+    # The command need not stop, since lockd keeps its name through any outage.
     "$_UNREACHABLE") [ $((_now - _renewed_at)) -lt "$_run_ttl" ] || warn_of_heartbeats "have failed for a whole TTL" ;;
     *) warn_of_heartbeats "are refused" ;;
     esac
@@ -629,7 +676,7 @@ warn_of_heartbeats() {
 # hang if a signal interrupts `wait` just as the job dies, which is what Ctrl-C does.
 await_job() {
     while exists "$_job"; do if [ -z "$_lost" ]; then tick; else return; fi; done
-    ignore_signals # One now would replace the code with that of an interrupted `wait`.
+    ignore_signals # A signal now would interrupt `wait`, and the command's exit code would be lost.
     wait "$_job"
     _exit_code=$? _family=''
     catch_signals
@@ -637,6 +684,7 @@ await_job() {
 } 2>/dev/null
 
 await_leftovers() {
+    [ -z "$_only_observing" ] || return 0
     has_processes || return 0
     replace "$_NL" ', ' "pid $_output" && _listed=$_text
     read_clock && _flag_at=$((_now + _run_ttl))
@@ -657,7 +705,9 @@ stop_job() {
     capture job_processes
     _family=$_output # The list is carried along, because a child drops out of the family when its parent dies.
     signal_all "$_run_stop_signal" "$_family"
-    read_clock && _kill_at=$((_now + (_run_ttl < 6 * _GRACE_SECONDS ? _run_ttl / 6 + 1 : _GRACE_SECONDS)))
+    _grace=$((_run_ttl / 6 + 1))
+    [ $_grace -le $_GRACE_SECONDS ] || _grace=$_GRACE_SECONDS
+    read_clock && _kill_at=$((_now + _grace))
     while has_processes; do
         _family=$_output && read_clock
         [ "$_now" -le "$_kill_at" ] || signal_all KILL "$_family"
@@ -670,11 +720,11 @@ add_reason() { _reason=${_reason:+$_reason; }$1; }
 
 # Sets _reason if the command has not done its work: for a _failing_code, an _interruption or a _rejection.
 judge_command() {
-    case " ${_run_ok_exits-} " in *" $_exit_code "*) _failing_code=0 ;; *) _failing_code=$_exit_code ;; esac
+    if has_word "$_run_ok_exits" "$_exit_code"; then _failing_code=0; else _failing_code=$_exit_code; fi
     [ "$_failing_code" -eq 0 ] || add_reason "Exit code $_exit_code"
     # A job that was asked to end has not done its work, whatever its handler exits with.
     for _each in ${_had_HUP:+HUP} ${_had_QUIT:+QUIT} ${_had_INT:+INT} ${_had_TERM:+TERM}; do
-        case " $_run_ok_signals " in *" $_each "*) ;; *) _interruption=$_each ;; esac
+        has_word "$_run_ok_signals" "$_each" || _interruption=$_each
     done
     [ -z "$_interruption" ] || add_reason "Interrupted by SIG$_interruption"
     [ -z "$_logs" ] || read_logs
@@ -695,7 +745,8 @@ tell_ending() {
     set -- "request_id=$_id-end" "$@" ${_work_may_go_on:+work_may_go_on=true} ${_was_cut_short:+was_cut_short=true}
     for _each; do replace "$_NL" ' ' "$_each" && _ending=$_ending$_text$_NL; done
     each_line run_line "$_ending" && each_line database_field "$_databases"
-    # lockctl may be the one to deliver a kept ending, and cannot read the notes. So it asks for proof anyway.
+    # The Python lockctl may be the one to deliver a kept ending, and it cannot read the notes of databases.
+    # So the kept copy also says that work may go on, which makes lockd keep the name until it has proof.
     each_line keep_database "$_databases"
     [ -z "$_databases" ] || [ -n "$_work_may_go_on" ] || _ending=${_ending}work_may_go_on=true$_NL
     if call end 0 && [ "$_result" -ne $_NOT_PERMITTED ]; then return; fi
@@ -722,6 +773,10 @@ tell_outcome() {
 
 finish_run() {
     _reason='' _interruption='' _was_cut_short='' _last_signal=$_signal _request=''
+    if [ -n "$_only_observing" ]; then finish_observed_run; else finish_guarded_run; fi
+}
+
+finish_guarded_run() {
     if [ -n "$_lost" ]; then
         say "lost the lease on $LOCKD_NAME, so the command was stopped: $_lost"
         _was_cut_short=${_job:+true}
@@ -734,7 +789,7 @@ finish_run() {
     "$_REJECTED") _rejection=$_message ;;
     "$_LOST") die $_LOST "warning: the command exited $_exit_code, but $_message" ;;
     *) say "warning: the command exited $_exit_code, but lockd was not told: $_message"
-        say "it will be told before this host starts another run, or by: lockctl.sh deliver" ;;
+        say "lockd will be told before this host starts another run. To tell it sooner, run: lockctl.sh deliver" ;;
     esac
     say "$_rejection"
     [ "$_failing_code" -eq 0 ] || exit_as "$_exit_code" "$_last_signal"
@@ -756,17 +811,23 @@ take_grant_line() {
     esac
 }
 
-supervise() {
+take_grant() {
     each_line take_grant_line "$_grant"
-    { is_count "${_run_token-}" && is_count "${_run_ttl-}" && is_count "${_run_end_seconds-}"; } ||
-        die $_UNREACHABLE "the grant is not from lockd's API"
+    if is_count "${_run_token-}" && is_count "${_run_ttl-}" && is_count "${_run_end_seconds-}" &&
+        [ -n "${_run_database_clients-}" ]; then return; fi
+    cancel_request
+    die $_UNREACHABLE "the reply is not from lockd's API, or this lockd is older than this lockctl.sh. Upgrade the server first"
+}
+
+supervise() {
+    take_grant
     _credentials="name=$LOCKD_NAME${_NL}guid=$LOCKD_GUID${_NL}token=$_run_token$_NL" _lost=$_run_stop_reason
-    _deadline='' _work_may_go_on='' _exit_code='' _listed='' _warned='' _ticks=0 _silent_ms=0 _job='' _family='' _databases='' _own=''
+    _deadline='' _work_may_go_on='' _exit_code='' _listed='' _warned='' _ticks=0 _silent_ms=0
+    _job='' _family='' _databases='' _own=''
     [ -z "$_lost" ] || finish_run
     [ -z "$_logs" ] || { capture each_line list_matches "$_logs"; _logs_before=$_output; }
     look_for_databases
-    case " ${_run_database_clients-} " in *" ${1##*/} "*) note_database "client ${1##*/}" ;; esac
-    case " ${_run_remote_programs-} " in *" ${1##*/} "*) note_database "program ${1##*/}" ;; esac
+    note_command "${1##*/}"
     read_clock && _renewed_at=$_now
     { exec_job "$@" & } 7<&0
     _job=$! _family=$! _work_may_go_on=$_run_is_launcher
@@ -776,7 +837,8 @@ supervise() {
 }
 
 # ---- Observing: lockd may record the job, but must never fail it or hold it up.
-# Notes outlive a process, for a plan's later steps. lockd_client/link/observed.py gives the reasons.
+# A note is a small file in which one step of a plan leaves a fact for the later steps.
+# lockd_client/link/observed.py gives the reasons.
 note_file() { _file=$_NOTES/$(printf %s "$1" | cksum | tr -c '0-9\n' -); }
 read_note() { _text='' && [ -d "$_NOTES" ] && note_file "$1" && { read -r _text <"$_file"; } 2>/dev/null; }
 write_note() (
@@ -784,7 +846,7 @@ write_note() (
     find "$_NOTES" -type f -mtime +6 -exec rm -f {} +
 ) 2>/dev/null
 
-# A new run goes by its option or LOCKD_OBSERVE, and a running one by how it was started.
+# For a new run, --observe or LOCKD_OBSERVE decides. A run that has started stays as it was started.
 is_observed() {
     case $_verb in
     run | acquire) ;;
@@ -800,15 +862,12 @@ is_observed() {
     *) return 1 ;;
     esac
     trim "${_observe:-${LOCKD_OBSERVE-}}"
-    case $_text in
-    '' | 0 | [Ff][Aa][Ll][Ss][Ee] | [Nn][Oo] | [Oo][Ff][Ff]) return 1 ;;
-    1 | [Tt][Rr][Uu][Ee] | [Yy][Ee][Ss] | [Oo][Nn]) ;;
-    *) die $_USAGE "LOCKD_OBSERVE must be 1 or 0" ;;
-    esac
+    if [ -z "$_text" ] || is_off "$_text"; then return 1; fi
+    is_on "$_text" || die $_USAGE "LOCKD_OBSERVE must be 1 or 0"
     case $_verb:$_observe in run:* | acquire:* | *:1) ;; *) ! lockd_says_guarded ;; esac
 }
 
-be_brief() { is_count "${LOCKD_OBSERVE_TIMEOUT-}" && _TRY_SECONDS=$LOCKD_OBSERVE_TIMEOUT || _TRY_SECONDS=1; }
+be_brief() { if is_count "${LOCKD_OBSERVE_TIMEOUT-}"; then _TRY_SECONDS=$LOCKD_OBSERVE_TIMEOUT; else _TRY_SECONDS=1; fi; }
 
 # A plan that was started as guarded, on another host, stays guarded whatever LOCKD_OBSERVE says here.
 lockd_says_guarded() (
@@ -826,25 +885,22 @@ lockd_says_guarded() (
 warn_observed() { replace "$_NL" ' ' "$_message" && say "warning: the observed job ${_name:+$_name }$1: $_text"; }
 aside() { ("$@" &) </dev/null >/dev/null 2>&1; }
 
-# Tries each address once. Fails unless lockd agrees, or only objects to the number of rejects.
+# Tries each address once. Succeeds if lockd agrees, or if its only complaint is too many rejected rows.
 ask_briefly() {
     _deadline='' _grant='' _stdout=''
-    # In a process of its own first, since it exits if a setting is bad.
+    # find_lockd exits if a setting is bad, which must not stop the job. So it is first tried in a subshell.
     _message=$(find_lockd 2>&1) || { _message=${_message#lockctl: } && return 1; }
     find_lockd && be_brief && field observe true
     call command 0
     case $_result:$_again in 0: | "$_REJECTED:") return ;; esac
-    # lockd may yet grant it, and would then report a failure for its silence.
+    # A slow lockd may yet start the run. It would get no heartbeats, and would record a failure.
     _request=''
     [ "$_verb" != run ] || aside call cancel 0
     return 1
 }
 
 observe_run() {
-    # `supervise` then only passes signals on, and heartbeats.
-    lose_lease() { :; }; show_notice() { :; }; warn_of_heartbeats() { :; }; await_leftovers() { :; }
-    look_for_databases() { :; }; note_database() { :; }
-    finish_run() { finish_observed_run; }
+    _only_observing=true # `supervise` then only passes signals on, and heartbeats.
     if ask_briefly && [ -n "$_grant" ]; then
         aside deliver_endings
         prepare_for_job && catch_signals && supervise "$@"
@@ -857,17 +913,17 @@ observe_run() {
 }
 
 finish_observed_run() {
-    _reason='' _interruption='' _was_cut_short='' _last_signal=$_signal _request=''
     tell_outcome
     case $_result in 0 | "$_REJECTED") ;; *) warn_observed "has ended, but that is not recorded" ;; esac
-    # sh cannot tell a death from an exit code above 128, unless it has passed that signal on itself.
+    # If a signal killed the command, die of it too. To sh that looks like any exit code above 128, so this is
+    # done only for the signal that we have passed on ourselves.
     if [ "$_exit_code" -gt 128 ] && capture kill -l $((_exit_code - 128)) && [ "$_output" = "${_last_signal:-none}" ]; then
         trap - "$_last_signal" && kill -s "$_last_signal" $$
     fi
     exit "$_exit_code"
 }
 
-# Prints a name that cannot be one of lockd's, which have a digit where this has an X.
+# Prints a work table's name without lockd. It cannot clash with one of lockd's, which have a digit where this has an X.
 make_up_table() {
     _unique=$(printf %s "${_table_key:-$_id}" | cksum) && _more=$(printf %s "$_unique$_name$_guid" | cksum)
     _unique=$(printf 'X%08X%03X' "${_unique%%[!0-9]*}" $((${_more%%[!0-9]*} % 4096)))
@@ -908,17 +964,29 @@ observe() {
 }
 
 # ---- The command line
-# note_option OPTION VALUE. lockd judges them all, but these apply while it is away or name a file to read.
+# print_seconds DURATION. Says how long to keep trying a lockd that does not answer. lockd cannot be asked, since it
+# may be away from the start. Nothing is checked here: lockd does that, and times the wait itself, once it answers.
+print_seconds() {
+    _typed=$1 LC_ALL=C awk 'BEGIN {
+        unit["w"] = 604800; unit["d"] = 86400; unit["h"] = 3600; unit["m"] = 60; unit["s"] = unit[""] = 1
+        text = tolower(ENVIRON["_typed"])
+        gsub(/and|[^a-z0-9.:]/, "", text)
+        gsub(/ms|mil/, "x", text) # Milliseconds are left out, and must not pass for minutes.
+        sub(/:/, "h", text); sub(/:/, "m", text) # 01:30:00 becomes 01h30m00.
+        while (match(text, /[0-9.]+/)) {
+            total += substr(text, RSTART, RLENGTH) * unit[substr(text, RSTART + RLENGTH, 1)]
+            text = substr(text, RSTART + RLENGTH)
+        }
+        printf "%.0f", (total < 1e10 ? total : 0) }'
+}
+
+# note_option OPTION VALUE. lockd checks every option. The script reads only those that it needs while lockd is
+# away, and those about files on this host.
 note_option() {
     case $1 in
     --wait | --timeout)
         read_clock && field started_at "$_now"
-        _deadline=$((_now + 1 + $(_typed=$2 LC_ALL=C awk 'BEGIN {
-            unit["w"] = 604800; unit["d"] = 86400; unit["h"] = 3600; unit["m"] = 60; unit["s"] = unit[""] = 1
-            text = tolower(ENVIRON["_typed"]); gsub(/and|[^a-z0-9.:]/, "", text); sub(/^pt?/, "", text)
-            gsub(/ms|mil/, "x", text); sub(/:/, "h", text); sub(/:/, "m", text); split(text, amounts, /[a-z]+/)
-            for (n = split(text, units, /[0-9.]+/); n > 1; n--) total += amounts[n - 1] * unit[substr(units[n], 1, 1)]
-            printf "%.0f", (total < 1e10 ? total : 0) }'))) ;;
+        _deadline=$((_now + 1 + $(print_seconds "$2"))) ;;
     --error-log) _logs=$_logs${2%"$_CR"}$_NL ;;
     --log-format) trim "$2" && case $_text in [Cc]*) _log_format=csv ;; [Ss]*) _log_format=sqlldr ;; esac ;;
     --log-encoding) trim "$2" && _log_encoding=$_text
@@ -951,24 +1019,30 @@ add_caller() {
     done
 }
 
+# lockd may have granted the request, and nobody would be there to end that run.
+cancel_request() {
+    _signal='' _deadline='' _request=''
+    call cancel 0
+}
+
 ask_for_lease() {
     catch_signals
-    # An earlier run here may have done this very work.
+    # Kept endings go first, since an earlier run on this host may have done this very work.
     deliver_endings && ask && [ -z "$_signal" ] && return
-    # lockd may have granted the request, and nobody would be there to end that run.
-    _reason=$_message _interruption=$_signal _signal='' _deadline='' _request=''
-    call cancel 0
+    _reason=$_message _interruption=$_signal
+    cancel_request
     [ -z "$_interruption" ] || exit_for_signal "$_interruption"
     die $_UNREACHABLE "$_reason"
 }
 
 main() {
-    [ $# -gt 0 ] || die $_USAGE "give a verb. Try 'lockctl.sh --help'."
+    [ $# -gt 0 ] || die $_USAGE "give a verb, such as run or status. Try 'lockctl.sh --help'."
     _verb=$1 _request='' _previous='' _deadline='' _logs='' _logs_before='' _log_optional=''
     _log_format=lines _log_encoding='' _log_match='' _log_errors=0 _log_marks='' _log_doubt='' _rejection=''
     _caught='' _signal='' _new_signals='' _had_HUP='' _had_INT='' _had_QUIT='' _had_TERM='' _restorable=''
     _observe='' _name='' _guid='' _token='' _is_tag='' _has_session='' _dialect='' _prefix=I _typed_line=$* _notice=''
-    _read_output=read_output # Of the shells called ksh, only ksh93 keeps what the end of a pipeline reads.
+    _only_observing='' _read_output=read_output
+    # This `read` takes effect only in ksh93. Other shells called ksh run it in a subshell, and lose the value.
     [ -z "${KSH_VERSION-}" ] || echo read_output_in_ksh93 | read -r _read_output
     # The command of `run` stays in "$@". It may hold a password, so lockd is not sent it.
     while [ $# -gt 0 ] && [ "$_verb $_previous" != 'run --' ]; do
@@ -982,6 +1056,7 @@ main() {
         esac
         _previous=$1 && shift
     done
+    # _previous is now the last argument before any command, and $# counts the words of the command.
     case $_verb:$_previous:$# in
     run:*:0 | *:-h:0 | *:--help:0) ;;
     *) ! is_observed || observe "$@" ;;
@@ -998,7 +1073,7 @@ main() {
     -h:* | --help:* | run:-h:0 | run:--help:0)
         call command 0
         [ -n "$_stdout" ] || [ "$_result" -eq $_USAGE ] ||
-            _result=0 _stdout='Usage: lockctl.sh VERB ...\nlockd lists the verbs, if it answers.\n' ;;
+            _result=0 _stdout='Usage: lockctl.sh VERB ...\nThe list of verbs comes from lockd. Check LOCKD_URL, and try again.\n' ;;
     run:*) die $_USAGE "Missing \`-- COMMAND...\` at the end. The command goes after \`--\`." ;;
     acquire:*)
         if [ -n "${LOCKD_OBSERVE-}" ] || read_note "$_name $_guid"; then write_note "$_name $_guid" 0; fi

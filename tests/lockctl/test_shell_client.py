@@ -24,10 +24,12 @@ from tests.lockctl.test_contract import SCRIPT, SHELLS, UNTIL_RELEASED, script_u
 
 pytestmark = pytest.mark.slow
 
-TERMS = "token=5 ttl=60 stop_reason= stop_signal=TERM ok_signals= leftovers=wait end_seconds=600 max_errors="
-GRANT = "exit=0\n" + "".join(
-    f"grant.{each}\n" for each in f"{TERMS} is_launcher= LOCKD_NAME=n LOCKD_GUID=g".split()
-)
+TERMS = """
+    token=5 ttl=60 stop_reason= stop_signal=TERM ok_signals= ok_exits= leftovers=wait end_seconds=600
+    max_errors= is_launcher= database_ports= database_clients=psql remote_programs= file_movers=
+    LOCKD_NAME=n LOCKD_GUID=g
+"""
+GRANT = "exit=0\n" + "".join(f"grant.{each}\n" for each in TERMS.split())
 QUICK_GRANT = GRANT.replace("ttl=60", "ttl=1")
 
 
@@ -294,6 +296,13 @@ def test_a_reply_that_is_not_lockds_fails_closed(script, impostor, start_server,
     assert not (script.folder / "evaluated").exists()
 
 
+def test_a_grant_that_lacks_a_term_is_given_back(script, impostor):
+    web = impostor(GRANT.replace("grant.database_clients=psql\n", ""))
+    refused = script("run", "n", "--", "echo", "ran", env={"LOCKD_URL": web.url}, exits=69)
+    assert refused.stdout == "" and "Upgrade the server first" in refused.stderr
+    assert b"step=cancel" in web.bodies[-1]
+
+
 @pytest.mark.parametrize("interpreter", SHELLS)
 def test_what_the_server_sends_is_never_evaluated(shell, impostor, interpreter):
     text = "$(touch evaluated) `touch evaluated` '\"; touch evaluated; * %s"
@@ -399,6 +408,8 @@ def test_mistakes_in_a_command_line_are_named(script, client, name):
         ("give a verb",),
         ("requires an argument", "run", name, "--once", "--", "true"),
         ("has no value", "run", name, "--once", "-h"),
+        ("once key", "run", name, "--once", "", "--", "true"),
+        ("once key", "acquire", name, "--guid", "g", "--once="),
         ("no verb 'lock'", "lock", name),
         ("--colour", "check", name, "--colour"),
         ("Missing argument 'NAME'", "run", "--", "true"),
