@@ -16,9 +16,9 @@ def terms(warehouse_ports: Iterable[int]) -> dict[str, str]:
 
 
 def connections(notes: Sequence[str]) -> list[dict[str, object]]:
-    """Each stands for all of the job's connections to one server, since the script misses some."""
+    """The script sees only some connections, so each note stands for all of the job's to that server."""
     bounds.require_between("the number of databases", len(notes), 0, bounds.CONNECTIONS)
-    # That a client ran says nothing more, once a server is known.
+    # A note that a client such as psql ran matters only if no note names a server.
     telling = [note for note in notes if not note.startswith("client ")] or notes
     return [
         {"client": client, "server": server, "state": "unknown", "shared": True}

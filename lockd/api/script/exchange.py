@@ -11,7 +11,7 @@ from lockd.api.methods import Api
 from lockd.rules.errors import Invalid
 from lockd_shared import exits, wire
 
-# After any other error nothing is known, and the script tries again.
+# Any other error does not say whether the call took effect, so the script tries again.
 EXIT_OF_ERROR = {
     StatusCode.INVALID_ARGUMENT: exits.USAGE,
     StatusCode.UNAUTHENTICATED: exits.NOT_PERMITTED,
@@ -47,14 +47,26 @@ class Exchange:
     def text(self, name: str) -> str:
         return self.form.get(name, [""])[-1]
 
+    def utc_offset(self) -> str:
+        """The script sends its clock as `date '+%s %z'` prints it."""
+        return self.text("clock").partition(" ")[2]
+
     def seconds_since(self, moment: str) -> float:
-        """By the script's clock. That counts whole seconds, so one is taken off to claim no more."""
+        """By the script's clock. It counts whole seconds, so taking one off avoids an overestimate."""
         try:
             return max(0.0, float(self.text("clock").partition(" ")[0]) - float(moment) - 1)
         except ValueError:
             raise Invalid("a time must be in seconds since 1970") from None
 
-    def error_log(self) -> str:
+    def log_fields(self) -> dict[str, str]:
+        """Return what a Report says about the error logs that the script has counted."""
+        return {
+            "error_log": self._error_log(),
+            "counted_logs": self.text("counted_logs"),
+            "log_doubt": self.text("log_doubt"),
+        }
+
+    def _error_log(self) -> str:
         """The script sends the start of each file in UTF-8, as hexadecimal with a "-" after it."""
         try:
             starts = [bytes.fromhex(each) for each in "".join(self.form.get("log", ())).split("-") if each]
@@ -63,9 +75,12 @@ class Exchange:
         return b"".join(each.removesuffix(b"\n") + b"\n" for each in starts).decode(errors="replace")
 
     async def call(
-        self, method: str, fields: Mapping[str, object], account: dict[str, object] | None = None
+        self, method: str, fields: Mapping[str, object], nested: dict[str, object] | None = None
     ) -> Any:
-        """Call with those of `fields` that the method has, and what the script says of itself."""
+        """Call the method with those of `fields` that it has, and the script's user, host and pid.
+
+        `fields` are read as those of an HTTP form are. `nested` has the fields that a form cannot hold.
+        """
         request_type = wire.REQUESTS[method]
         caller = {name: self.text(name) or None for name in ("user", "host", "pid")}
         pairs = [
@@ -75,13 +90,14 @@ class Exchange:
             for text in _as_in_a_form(value)
         ]
         request = http_codec.from_form(request_type, pairs)
-        request.MergeFrom(wire.write(request_type, account or {}))
+        request.MergeFrom(wire.write(request_type, nested or {}))
         return await self.api.call(method, request.SerializeToString(), self.secret)
 
 
 def _as_in_a_form(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         value = [f"{name}={each}" for name, each in value.items()]
-    for each in value if isinstance(value, list | tuple) else [value]:
+    values = value if isinstance(value, list | tuple) else [value]
+    for each in values:
         if each is not None:
             yield f"{each:f}" if isinstance(each, float) else str(each)

@@ -18,7 +18,7 @@ _KEPT_NOTE = "database="
 def read(
     api: Api, secret: str | None, pairs: Iterable[tuple[str, str]]
 ) -> Callable[[], Awaitable[ScriptReply]]:
-    """Return what answers a request. This part needs no event loop, so a large one can be read aside."""
+    """Return the function that answers a request. Reading needs no event loop, so a thread can do it."""
     form: dict[str, list[str]] = {}
     for name, value in pairs:
         form.setdefault(name, []).append(value)
@@ -47,7 +47,7 @@ async def _deliver(exchange: Exchange) -> ScriptReply:
 async def _end(exchange: Exchange) -> ScriptReply:
     method, ending = exchange.text("method"), _lines(exchange)
     if excess := await _report_log(exchange, ending):
-        # lockd has counted all of the run's errors, and the script only those in its log.
+        # lockd's reason replaces the script's, which counts only the errors in the command's own log.
         others = ending.get("reason", "").removesuffix(exchange.text("rejection")).removesuffix("; ")
         method, ending["reason"] = "Fail", f"{others}; {excess}" if others else excess
     reply = await _send_ending(exchange, method, ending)
@@ -64,10 +64,14 @@ async def _report_log(exchange: Exchange, ending: dict[str, Any]) -> str:
     """Return why the errors in the command's log are too many, if they are."""
     if not exchange.text("log_errors") or exchange.text("log_trouble"):
         return ""
-    log = {"errors": exchange.text("log_errors"), "error_log": exchange.error_log()}
-    log |= {name: exchange.text(name) for name in ("counted_logs", "log_doubt")} | {"only_new_logs": "true"}
+    report = {
+        "request_id": f"{exchange.text('id')}-report",
+        "errors": exchange.text("log_errors"),
+        "only_new_logs": True,
+        **exchange.log_fields(),
+    }
     try:
-        reply = await exchange.call("Report", ending | log | {"request_id": f"{exchange.text('id')}-report"})
+        reply = await exchange.call("Report", ending | report)
     except CallFailed as failure:
         # A refused report must not cost the run its ending, which carries the count too.
         if failure.code in (StatusCode.FAILED_PRECONDITION, StatusCode.INVALID_ARGUMENT):
@@ -82,17 +86,18 @@ async def _send_ending(exchange: Exchange, method: str, ending: dict[str, Any]) 
     late_seconds = exchange.seconds_since(ending["ended_at"]) if "ended_at" in ending else None
     kept = [line for line in exchange.form.get("line", ()) if line.startswith(_KEPT_NOTE)]
     notes = [*exchange.form.get("database", ()), *(line.removeprefix(_KEPT_NOTE) for line in kept)]
-    account: dict[str, object] = {
+    nested: dict[str, object] = {
         "connections": databases.connections([note for note in notes if not note.startswith(remote.NOTE)])
     }
     if "was_cut_short" in ending or "reported" in ending:
-        account["supervisor"] = {
+        nested["supervisor"] = {
             "remote": remote.signs(notes),
             "was_cut_short": "was_cut_short" in ending,
-            # A Python client keeps this with an ending only when none of its work is left.
+            # A Python client puts `reported` in a kept ending only when none of its work is left.
+            # The highest number makes this report newer than any that it sent before.
             "reported": bounds.COUNT if "reported" in ending else 0,
         }
-    return await exchange.call(method, ending | {"late_seconds": late_seconds, "explain": True}, account)
+    return await exchange.call(method, ending | {"late_seconds": late_seconds, "explain": True}, nested)
 
 
 def _lines(exchange: Exchange) -> dict[str, Any]:

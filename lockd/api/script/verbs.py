@@ -6,7 +6,7 @@ import signal
 import time
 import zlib
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -24,8 +24,15 @@ _POLL_SECONDS = 15
 # Brief, because sh acts on a signal only when curl has returned, and must then leave the queue.
 _QUEUE_POLL_SECONDS = 1
 _TOKEN_CHARACTERS = 17
-# Each costs a call or two, and all must be answered before curl gives up.
+# Each name of a `wait` costs a call or two, and all must be answered before curl gives up.
 _MOST_AWAITED = 200
+
+
+class _Answer(NamedTuple):
+    """Whether a name is free or, if the question was about a success, whether it has succeeded."""
+
+    is_yes: bool
+    reply: Any
 
 
 async def relay(method: str, exchange: Exchange, given: Given) -> ScriptReply:
@@ -61,13 +68,14 @@ async def run(exchange: Exchange, given: Given) -> ScriptReply:
     if reply.run.observed:
         untouched = {"stop_reason": "", "stop_signal": "TERM", "end_seconds": 0, "is_launcher": ""}
         return ScriptReply(grant=terms | untouched | _environment(exchange, reply))
-    warning = "a shell cannot promise to stop a process tree, so the lease is held on expiry"
-    return ScriptReply(
-        message=reply.message
-        if given["on_expiry"] in (None, "hold")
-        else f"{warning}\n{reply.message}".strip(),
-        grant=terms | _environment(exchange, reply),
-    )
+    message = reply.message
+    if given["on_expiry"] not in (None, "hold"):
+        warning = (
+            f"--on-expiry {given['on_expiry']} is ignored, since a shell cannot promise to stop a command "
+            "in time. The lease is held on expiry: if heartbeats stop, it goes stale and keeps the name"
+        )
+        message = f"{warning}\n{message}".strip()
+    return ScriptReply(message=message, grant=terms | _environment(exchange, reply))
 
 
 async def acquire(exchange: Exchange, given: Given) -> ScriptReply:
@@ -88,11 +96,10 @@ async def deliver(_exchange: Exchange, _given: Given) -> ScriptReply:
 
 
 async def check(exchange: Exchange, given: Given) -> ScriptReply:
-    since = None if given["since"] is None else _moment(exchange, given["since"])
-    is_so, reply = await _is_free_or_done(exchange, given | {"since": since})
+    is_yes, reply = await _is_free_or_done(exchange, given | {"since": _since(exchange, given)})
     said = wire.to_json(wire.whole(reply)) if given["as_json"] else status_view.checked(given["name"], reply)
     if_not = exits.NO if _is_about_success(given) else exits.BUSY
-    return ScriptReply(exits.OK if is_so else if_not, reply.warning, stdout=f"{said}\n")
+    return ScriptReply(exits.OK if is_yes else if_not, reply.warning, stdout=f"{said}\n")
 
 
 async def wait(exchange: Exchange, given: Given) -> ScriptReply:
@@ -101,19 +108,10 @@ async def wait(exchange: Exchange, given: Given) -> ScriptReply:
     questions = _questions_of_wait(exchange, given, again)
     answers = {name: await _is_free_or_done(exchange, question) for name, question in questions.items()}
     # The first reply is not held, so that a wrong address shows at once.
-    if again and (to_await := [name for name, (is_so, _) in answers.items() if not is_so]):
-        ends = time.monotonic() + min(left, _POLL_SECONDS)
-        # In turn, since asking about them all at each arrival would take the square of their number in calls.
-        for awaited in to_await:
-            held = questions[awaited] | {"poll_seconds": max(0.0, ends - time.monotonic())}
-            answers[awaited] = await _is_free_or_done(exchange, held)
-            if not answers[awaited][0]:
-                break
-        # A name that was free may have been taken meanwhile.
-        for name in questions.keys() - {awaited}:
-            answers[name] = await _is_free_or_done(exchange, questions[name])
+    if again and not all(answer.is_yes for answer in answers.values()):
+        await _await_answers(exchange, questions, answers, min(left, _POLL_SECONDS))
     warnings = [reply.warning for _, reply in answers.values() if reply.warning and not again]
-    missing = {name: reply for name, (is_so, reply) in answers.items() if not is_so}
+    missing = {name: answer.reply for name, answer in answers.items() if not answer.is_yes}
     if not missing:
         return ScriptReply(message="\n".join(warnings))
     is_hopeless = not _is_about_success(given) and any(reply.waits_for_caller for reply in missing.values())
@@ -129,21 +127,21 @@ async def wait(exchange: Exchange, given: Given) -> ScriptReply:
 
 
 async def status(exchange: Exchange, given: Given) -> ScriptReply:
-    utc_offset = exchange.text("clock").partition(" ")[2]
+    utc_offset = exchange.utc_offset()
     question = {field: given[field] for field in ("name", "prefix") if given[field] is not None}
     report = await status_report.render(exchange.api, exchange.secret, question, utc_offset, given["as_json"])
     return ScriptReply(stdout=report)
 
 
 async def overlaps(exchange: Exchange, given: Given) -> ScriptReply:
-    since = None if given["since"] is None else _moment(exchange, given["since"])
-    reply, zone = await exchange.call("ListOverlaps", given | {"since": since}), _zone(exchange)
+    reply = await exchange.call("ListOverlaps", given | {"since": _since(exchange, given)})
+    zone = _zone(exchange)
 
     def said() -> str:
         report = wire.whole(reply)
-        return (
-            wire.to_json(report) if given["as_json"] else overlaps_view.as_text(report, given["prefix"], zone)
-        )
+        if given["as_json"]:
+            return wire.to_json(report)
+        return overlaps_view.as_text(report, given["prefix"], zone)
 
     return ScriptReply(stdout=f"{await asyncio.to_thread(said)}\n")
 
@@ -160,26 +158,28 @@ async def step_begin(exchange: Exchange, given: Given) -> ScriptReply:
 
 async def step_end(exchange: Exchange, given: Given) -> ScriptReply:
     reply = await exchange.call("EndStep", require_run(given, exchange.text) | given)
-    return ScriptReply(message=reply.warning and f"warning: {reply.warning}")
+    return ScriptReply(message=f"warning: {reply.warning}" if reply.warning else "")
 
 
 async def report(exchange: Exchange, given: Given) -> ScriptReply:
     owner = require_run(given, exchange.text)
     trouble = exchange.text("log_trouble")
     fields = given | owner | {"step": or_variable(given, "step", exchange.text), "log_trouble": trouble}
-    if given["error_log"] and given["errors"] is None and not trouble:
-        fields["errors"] = exchange.text("log_errors")
-    found = {name: exchange.text(name) for name in ("counted_logs", "log_doubt")}
-    log = {} if trouble else {"error_log": exchange.error_log(), **found}
-    reply = await exchange.call("Report", fields | {"error_log": None} | log)
+    # The option of this name lists files on the script's host. The field is for their text.
+    del fields["error_log"]
+    if not trouble:
+        fields |= exchange.log_fields()
+        if given["error_log"] and given["errors"] is None:
+            fields["errors"] = exchange.text("log_errors")
+    reply = await exchange.call("Report", fields)
     rejection = reply.too_many_errors or trouble
     return ScriptReply(exits.REJECTED if rejection else exits.OK, rejection)
 
 
 async def _ask_for_lease(exchange: Exchange, given: Given) -> Any:
     fields = {
-        # lockd keeps the exact deadline, which a repeat can only shorten.
-        "wait_seconds": given["wait"] and _seconds_left(exchange, given["wait"]),
+        # This is only good to a second or two. lockd keeps the first deadline, and a repeat cannot extend it.
+        "wait_seconds": _seconds_left(exchange, given["wait"]) if given["wait"] else 0,
         "ttl_seconds": given["ttl"],
         "writes": given["write"],
         "reads": given["read"],
@@ -195,7 +195,7 @@ async def _ask_for_lease(exchange: Exchange, given: Given) -> Any:
 def _not_granted(exchange: Exchange, reply: Any, if_skipped: int, if_busy: int) -> ScriptReply:
     if reply.answer != "waiting":
         return ScriptReply(if_skipped if reply.answer == "skipped" else if_busy, reply.message)
-    # The script sends this back, so that a waiter is told only of changes.
+    # The script sends this checksum back as `again`, so that it is told its place only when that changes.
     place = " ".join([str(reply.position), *(each.pause.name or str(each.run.id) for each in reply.blockers)])
     place = f"{zlib.crc32(place.encode()):x}"
     news = "" if place == exchange.text("again") else reply.message
@@ -210,10 +210,10 @@ def _environment(exchange: Exchange, reply: Any) -> dict[str, object]:
     if outer := _enclosing_tokens(exchange):
         variables["LOCKD_OUTER_TOKENS"] = " ".join(outer)
     if run.observed:
-        # Its sessions keep their names, by which lockd may know them as those of a guarded run around it.
+        # The application name is left as it is, since lockd may need it for a guarded run around this one.
         kept = exchange.text("LOCKD_APP_NAME") or app_name(run.token)
         return variables | {"LOCKD_OBSERVED": run.token, "LOCKD_APP_NAME": kept}
-    # An enclosing run's name is not the user's choice.
+    # A PGAPPNAME that the user chose is kept. One that an enclosing run set is replaced.
     if exchange.text("PGAPPNAME") in ("", exchange.text("LOCKD_APP_NAME")):
         variables["PGAPPNAME"] = app_name(run.token)
     return variables
@@ -221,7 +221,7 @@ def _environment(exchange: Exchange, reply: Any) -> dict[str, object]:
 
 def _enclosing_tokens(exchange: Exchange) -> list[str]:
     words = f"{exchange.text('LOCKD_OUTER_TOKENS')} {exchange.text('LOCKD_TOKEN')}"
-    # Cut before it is split, since this runs on the event loop.
+    # The text is cut before it is split, since splitting a huge one would hold up the event loop.
     innermost = words[-_TOKEN_CHARACTERS * bounds.ENCLOSING_RUNS :].split()[-bounds.ENCLOSING_RUNS :]
     return [word for word in innermost if word.isdecimal() and word != "0"]
 
@@ -231,11 +231,15 @@ def _seconds_left(exchange: Exchange, limit: float) -> float:
 
 
 def _questions_of_wait(exchange: Exchange, given: Given, again: str) -> dict[str, Given]:
-    """`again` has what the first request meant by its period or its age, so that neither moves on."""
+    """Return the question to ask about each name.
+
+    The first request turns "this day" into a key, or "12h" into a time, and `again` brings that back.
+    Otherwise what is awaited would change at midnight, or with every request.
+    """
     names = dict.fromkeys(given["names"])
     if len(names) > _MOST_AWAITED:
         raise click.UsageError(f"lockctl.sh can wait for at most {_MOST_AWAITED} names at once")
-    since = None if given["since"] is None else again or _moment(exchange, given["since"])
+    since = again if again and given["since"] is not None else _since(exchange, given)
     questions = {name: given | {"name": name, "since": since} for name in names}
     if again and given["once_per"]:
         for question, key in zip(questions.values(), again.split(","), strict=False):
@@ -243,31 +247,52 @@ def _questions_of_wait(exchange: Exchange, given: Given, again: str) -> dict[str
     return questions
 
 
+async def _await_answers(
+    exchange: Exchange, questions: dict[str, Given], answers: dict[str, _Answer], seconds: float
+) -> None:
+    """Wait for each missing name in turn, for `seconds` in all, and bring `answers` up to date.
+
+    Asking about every name whenever one arrives would take the square of their number in calls.
+    """
+    deadline = time.monotonic() + seconds
+    missing = [name for name, answer in answers.items() if not answer.is_yes]
+    for awaited in missing:
+        poll = {"poll_seconds": max(0.0, deadline - time.monotonic())}
+        answers[awaited] = await _is_free_or_done(exchange, questions[awaited] | poll)
+        if not answers[awaited].is_yes:
+            break
+    # Only the last answer is fresh. A name that was free before it may have been taken meanwhile.
+    for name in questions.keys() - {awaited}:
+        answers[name] = await _is_free_or_done(exchange, questions[name])
+
+
 def _is_about_success(given: Given) -> bool:
     return any(given.get(field) is not None for field in ("once", "once_per", "timezone", "since"))
 
 
-async def _is_free_or_done(exchange: Exchange, given: Given) -> tuple[bool, Any]:
+async def _is_free_or_done(exchange: Exchange, given: Given) -> _Answer:
     if _is_about_success(given):
         reply = await exchange.call("Succeeded", given)
-        return reply.succeeded, reply
+        return _Answer(reply.succeeded, reply)
     question = given | {"verify_name": True, "enclosing_tokens": _enclosing_tokens(exchange)}
     reply = await exchange.call("Check", question)
-    return reply.free, reply
+    return _Answer(reply.free, reply)
 
 
-def _moment(exchange: Exchange, typed: str) -> str:
-    """A time with no offset is at the one that the script's host has now."""
-    return parse_time(typed, _zone(exchange)).isoformat()
+def _since(exchange: Exchange, given: Given) -> str | None:
+    """A time that names no zone is read with the offset from UTC that the script's host has now."""
+    if given["since"] is None:
+        return None
+    return parse_time(given["since"], _zone(exchange)).isoformat()
 
 
 def _zone(exchange: Exchange) -> tzinfo | None:
     try:
-        return datetime.strptime(exchange.text("clock").partition(" ")[2], "%z").tzinfo
+        return datetime.strptime(exchange.utc_offset(), "%z").tzinfo
     except ValueError:
-        raise click.UsageError("the script's clock has no offset from UTC") from None
+        raise click.UsageError("`date +%z` on this host must print an offset, such as +0200") from None
 
 
 def _signal_name(number: int) -> str:
-    """The script's host may number its signals otherwise."""
+    """Signals go by name, since the script's host may give them other numbers."""
     return signal.Signals(number).name.removeprefix("SIG")
