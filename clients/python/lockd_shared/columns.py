@@ -9,13 +9,9 @@ from lockd_shared.durations import format_age, format_duration
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [headings, *(["-" if cell is None or cell == "" else str(cell) for cell in row] for row in rows)]
+    lines = [headings, *([_cell_text(cell) for cell in row] for row in rows)]
     widths = [max(_width(line[column]) for line in lines) for column in range(len(headings))]
-    padded = (
-        (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
-        for line in lines
-    )
-    return "\n".join("  ".join(cells).rstrip() for cells in padded)
+    return "\n".join(_padded(line, widths) for line in lines)
 
 
 def table_of(rows: Iterable[Mapping[str, object]]) -> str:
@@ -33,12 +29,23 @@ def age(start: datetime | None, end: datetime | None) -> str | None:
 
 
 def length(seconds: float | None) -> str | None:
-    return None if seconds is None else format_duration(round(seconds) if seconds >= 10 else seconds)
+    if seconds is None:
+        return None
+    return format_duration(round(seconds) if seconds >= 10 else seconds)
 
 
 def caller_of(run: Any) -> str:
     claimed = "@".join(filter(None, (run.user, run.host)))
     return f"{claimed} [key {run.key_label}]" if run.key_label else claimed
+
+
+def _cell_text(cell: object) -> str:
+    return "-" if cell is None or cell == "" else str(cell)
+
+
+def _padded(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = (cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+    return "  ".join(padded).rstrip()
 
 
 def _width(text: str) -> int:

@@ -3,9 +3,9 @@
 import re
 
 _MOST_CHARACTERS = 40
-# In threes, or in India's twos and a three. No grouped number starts with 0, as 0,125 does.
+# Digits in groups, as in 1,200,000 or India's 12,00,000. 0,125 is a fraction, so a leading 0 is refused.
 GROUPED = r"[1-9]\d{0,2}(?:[,_' \u00a0\u202f]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}"
-# Three zeros after a point are a thousand in much of the world.
+# Zeros may follow a point, but not exactly three: in much of the world, 1.000 is a thousand.
 _COUNT = rf"([+-]?)(\d+|{GROUPED})(?:\.(?:00?|0{{4,}}))?"
 
 

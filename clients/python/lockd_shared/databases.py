@@ -11,7 +11,7 @@ DATABASE_PORTS = {
     *(1433, 3342),  # SQL Server
     *(5480, 8563, 30015),  # Netezza, Exasol and HANA
 }
-# Neither these nor the next are a database's, even for a process that has a driver.
+# A port in WEB_PORTS or OTHER_PORTS is never taken for a database's, even if the process has a driver loaded.
 WEB_PORTS = frozenset({80, 443, 3128, 8000, 8080, 8081, 8123, 8443, 8888, 9200, 9440, 9443})
 OTHER_PORTS = frozenset(
     {

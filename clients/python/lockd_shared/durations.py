@@ -22,7 +22,7 @@ _LONGEST_SECONDS = 100 * 365 * 86400
 
 
 class NotADuration(ValueError):
-    """The text is nothing like one, so there is no cause to name."""
+    """The text looks nothing like a duration, so the caller may have a better message."""
 
 
 def parse_duration(typed: str) -> float:
@@ -53,14 +53,14 @@ def parse_period(typed: str) -> float:
     seconds = parse_duration(typed)
     # Beside hours or seconds, or after ISO 8601's T, it can only be minutes.
     if re.search(r"\d\s*M(?![A-Za-z])", typed) and not re.search(r"(?i)\d\s*[hs]|^\s*p", typed):
-        raise ValueError(f"{typed!r} is ambiguous: M may be minutes or months. Write 6min or 180d, say")
+        raise ValueError(f"{typed!r} is ambiguous: M may be minutes or months. Write it as 6min or 180d")
     return seconds
 
 
 def parse_age(typed: str) -> float:
     """Read a duration that people think of in days, so that a bare 365 must not pass for seconds."""
     if re.fullmatch(r"\s*[1-9]\d? ?m\s*", typed):
-        raise ValueError(f"{typed!r} is ambiguous: m may be minutes or months. Write 6min or 180d, say")
+        raise ValueError(f"{typed!r} is ambiguous: m may be minutes or months. Write it as 6min or 180d")
     seconds = parse_period(typed)
     if 0 < seconds < _SECONDS_IN["d"] and not re.search(r"[A-Za-z:]", typed):
         raise ValueError(f"{typed!r} is ambiguous: it may be days or seconds. Give its unit, as in 365d")
@@ -86,10 +86,17 @@ def format_duration(seconds: float) -> str:
         count, left = divmod(left, _SECONDS_IN[unit])
         if count:
             text += f"{count:.0f}{unit}"
-    return f"{text}{left:.3g}s" if left else text or "0s"
+    if left:
+        text += f"{left:.3g}s"
+    return text or "0s"
 
 
 def format_age(seconds: float) -> str:
     """Return a duration at a glance, such as `45s`, `12m` or `3h20m`."""
-    precision = 1 if seconds < 60 else 60 if seconds < 86400 else 3600
+    if seconds < _SECONDS_IN["m"]:
+        precision = _SECONDS_IN["s"]
+    elif seconds < _SECONDS_IN["d"]:
+        precision = _SECONDS_IN["m"]
+    else:
+        precision = _SECONDS_IN["h"]
     return format_duration(max(0, seconds) // precision * precision)

@@ -13,6 +13,7 @@ _CLASSES = {
     "[:upper:]": "A-Z",
 }
 _ANY_CASE = "(?i)"
+# One of: a set in brackets, an escape, a repeat, the start of a group, or any other character.
 # LinePattern.groovy has the same.
 _TOKEN = r"""(?x)
     (?P<set> \[ \^?+ \]?+
@@ -28,7 +29,7 @@ _ADVICE = {
 
 
 def parse_line_pattern(typed: str) -> re.Pattern[bytes]:
-    """It matches bytes of UTF-8, as grep does where a log may have any bytes."""
+    """The result matches bytes and not characters, as lockctl.sh's grep does: a log may have any bytes."""
     # A script saved on Windows ends its last argument with a CR.
     text = typed.removesuffix("\r")
     flags = re.IGNORECASE if text.startswith(_ANY_CASE) else re.NOFLAG

@@ -63,7 +63,7 @@ class Word(click.Choice):  # type: ignore[type-arg]
 def _value(typed: str) -> str:
     # `--once $DAY --wait` with an empty DAY would otherwise skip every later day.
     if typed.startswith("--") or typed == "-h":
-        raise ValueError(f"it has no value, and is followed by {typed}")
+        raise ValueError(f"it has no value, and is followed by {typed}. Is a variable empty?")
     return typed
 
 

@@ -30,7 +30,7 @@ _NEVER_ENDING = ("SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGCONT", "SIGCHLD
 
 
 def option(spelling: str, kind: Any, help: str, *field: str, **more: Any) -> Callable[[Verb], Verb]:
-    """`spelling` is such as `--once KEY`. The value goes to `field`, or else by the option's own name."""
+    """`spelling` looks like `--once KEY`. `field` names the parameter, if the option's name will not do."""
     word, _, metavar = spelling.partition(" ")
     more |= {"metavar": metavar or None, "show_default": bool(more.get("default"))}
     return click.option(word, *field, type=kind, help=help, **more)
@@ -64,7 +64,9 @@ def _signal(typed: str) -> int:
 def _one_for_all_logs(_context: click.Context, _option: object, typed: tuple[str, ...]) -> str | None:
     """Left to click, the last value would be applied in silence to a file that it was not meant for."""
     if len(set(typed)) > 1:
-        raise click.BadParameter("it applies to every log, so use a `report` for each kind of log")
+        raise click.BadParameter(
+            "it applies to every log, so give it once. Use a `report` for each kind of log"
+        )
     return typed[0] if typed else None
 
 
@@ -74,7 +76,7 @@ def _line_pattern(context: click.Context, _option: object, typed: tuple[str, ...
     if len(set(typed)) > 1:
         raise click.BadParameter("give one pattern, with a | between its alternatives")
     if (log_format := context.params.get("log_format")) not in (None, "lines"):
-        raise click.BadParameter(f"it picks lines, so it cannot go with --log-format {log_format}")
+        raise click.BadParameter(f"it counts matching lines, so it cannot go with --log-format {log_format}")
     try:
         parse_line_pattern(typed[0])
     except ValueError as error:
@@ -83,8 +85,8 @@ def _line_pattern(context: click.Context, _option: object, typed: tuple[str, ...
 
 
 def _required_by_log_options(context: click.Context, _option: object, logs: Sequence[Path]) -> Sequence[Path]:
-    """Whoever forgot the log would believe that rejects are being counted."""
-    # click comes to an option that was left out only after all that were given.
+    """Someone who forgot --error-log would otherwise believe that rejected rows are being counted."""
+    # click handles the options that were typed before those that were left out, so `params` has them by now.
     for word in ("format", "encoding", "match", "optional"):
         if not logs and context.params.get(f"log_{word}"):
             raise click.UsageError(f"--log-{word} needs --error-log")
@@ -101,31 +103,55 @@ def _exit_codes(_context: click.Context, _option: object, typed: tuple[str, ...]
 _SIGNAL = Parsed("signal", _signal)
 
 name = click.argument("name")
-guid = option("--guid GUID", VALUE, "The id of this instance of the plan.", required=True)
+guid = option(
+    "--guid GUID",
+    VALUE,
+    "The id of this start of the plan. All of its programs give the same one.",
+    required=True,
+)
 as_json = flag("--json", "Print JSON.", "as_json")
 name_or_prefix = together(
     click.argument("name", required=False),
-    option("--prefix", VALUE, "In place of NAME: every name that starts with this."),
+    option("--prefix", VALUE, "Instead of one NAME, show every name that starts with this."),
 )
-jobs_prefix = option("--prefix", VALUE, "Keep the jobs whose names start with this.")
+jobs_prefix = option("--prefix", VALUE, "Show only the jobs whose names start with this.")
 _timezone = option(
-    "--timezone ZONE", VALUE, "The period's zone, such as Europe/Helsinki.  [default: the job's]"
+    "--timezone ZONE",
+    VALUE,
+    "The zone in which the hour, day, week or month begins, such as Europe/Helsinki.  "
+    "[default: the job's setting]",
 )
 
 # These reach Client.lease and Client.acquire under the same names.
 _lease_terms = together(
     option("--wait", DURATION, "Queue for up to this long if the name is busy.", default="0"),
-    option("--write OTHER", VALUE, "Hold this name too, exclusively.", multiple=True),
-    option("--read OTHER", VALUE, "Hold this name too, shared with other readers.", multiple=True),
-    option("--once KEY", VALUE, "Skip if a run of this name with this key has completed."),
-    option("--once-per", _PERIOD, "As --once, with the key of the current period."),
+    option(
+        "--write OTHER",
+        VALUE,
+        "Lock this name too, such as a table that the job writes. May be repeated.",
+        multiple=True,
+    ),
+    option(
+        "--read OTHER",
+        VALUE,
+        "Lock this name against writers, but let other readers in. May be repeated.",
+        multiple=True,
+    ),
+    option("--once KEY", VALUE, "Skip the job if it has already succeeded with this key, such as a date."),
+    option(
+        "--once-per", _PERIOD, "Skip the job if it has already succeeded in this hour, day, week or month."
+    ),
     _timezone,
     click.option(
         "--observe/--no-observe",
         default=None,
         help="Only record the job: never delay, skip, stop or fail it.  [default: as LOCKD_OBSERVE says]",
     ),
-    remote("Whether work goes on elsewhere if this is cut short.  [default: the job's, or else a guess]"),
+    remote(
+        "Whether the job starts work that outlives it if it is killed, such as a query in a cloud "
+        "warehouse. If so, a killed job keeps its name until that work has ended.  "
+        "[default: the job's setting, or else a guess]"
+    ),
     option(
         "--param K=V",
         str,
@@ -139,7 +165,7 @@ _error_checks = together(
     option(
         "--error-log",
         FILE,
-        "Count the rejected rows in this file, or quoted glob.",
+        "Count the rejected rows in this file. Put quotes around a pattern such as '*.bad'.",
         multiple=True,
         callback=_required_by_log_options,
     ),
@@ -155,7 +181,7 @@ _error_checks = together(
     option(
         "--log-encoding ENCODING",
         VALUE,
-        "Of a log with no byte-order mark.  [default: utf-8]",
+        "The error log's encoding, unless it starts with a byte-order mark.  [default: utf-8]",
         multiple=True,
         callback=_one_for_all_logs,
     ),
@@ -166,28 +192,28 @@ _error_checks = together(
         multiple=True,
         callback=_line_pattern,
     ),
-    flag("--no-excerpt", "Send lockd the count, but none of the rows."),
-    flag("--log-optional", "The tool writes its log only when there are errors."),
+    flag("--no-excerpt", "Send lockd the count of rejected rows, but not their text."),
+    flag("--log-optional", "Take a missing error log to mean that there were no errors."),
     option("--max-errors N", COUNT, "Exit 65 if there are more errors than this."),
 )
 command_ending = together(
     option(
         "--stop-signal",
         _SIGNAL,
-        "What asks the command to stop. psql and dbt cancel their statement on INT.",
+        "The signal that asks the command to stop. psql and dbt cancel their statement on INT.",
         default="TERM",
     ),
     option(
         "--ok-signal",
         _SIGNAL,
-        "This signal is a normal way to end the command, so an exit 0 after it is a success.",
+        "Count the run as a success if the command exits 0 after this signal.",
         "ok_signals",
         multiple=True,
     ),
     option(
         "--ok-exit CODES",
         VALUE,
-        "These exit codes are a success too, such as 0,2 for sqlldr. lockctl then exits 0.",
+        "Count these exit codes as a success, such as 0,2 for sqlldr. lockctl then exits 0.",
         "ok_exits",
         multiple=True,
         callback=_exit_codes,
@@ -202,27 +228,46 @@ which_run = together(
 own_run = together(
     name,
     guid,
-    option("--attempt N", COUNT, "The attempt that was acquired.  [default: 1]"),
+    option("--attempt N", COUNT, "The --attempt that was given to `acquire`.  [default: 1]"),
     option("--token N", COUNT, "Act only on the run that was given this token."),
 )
 success = together(
-    option("--succeeded KEY", VALUE, "Instead: has a run with this --once key completed?", "once"),
-    option("--succeeded-this", _PERIOD, "The same, with the key that --once-per has now.", "once_per"),
+    option(
+        "--succeeded KEY",
+        VALUE,
+        "Ask whether the job has succeeded with this --once key, not whether it is free.",
+        "once",
+    ),
+    option(
+        "--succeeded-this",
+        _PERIOD,
+        "Ask whether the job has succeeded for this hour, day, week or month, as run with --once-per.",
+        "once_per",
+    ),
     _timezone,
 )
 
-# Each of the rest is for the verb of its name. `run` lacks --on-expiry, in which the two clients differ.
+# Each group below is for the verb of the same name. Each client adds its own --on-expiry to `run`.
 run = together(
     name,
-    option("--ttl", DURATION, "How long the lease outlives silence.", default="2m"),
-    option("--guid GUID", VALUE, "Your id for this instance of the plan.  [default: a new one]"),
+    option(
+        "--ttl",
+        DURATION,
+        "How long lockd waits for a heartbeat before it counts the run as silent.",
+        default="2m",
+    ),
+    option(
+        "--guid GUID",
+        VALUE,
+        "Your own id for this start of the job, such as the scheduler's.  [default: a new one]",
+    ),
     _lease_terms,
     option("--busy-exit N", EXIT_CODE, "Exit with this if the name is busy or paused.", default=exits.BUSY),
     command_ending,
     option(
         "--leftovers",
         Word("wait", "stop"),
-        "What to do with processes that outlive the command.",
+        "Wait for the processes that the command leaves running, or stop them.",
         default="wait",
     ),
     option(
@@ -233,43 +278,72 @@ run = together(
     ),
     _error_checks,
 )
-on_expiry = option("--on-expiry", EXPIRY, "Choose what silence does.")
+on_expiry = option(
+    "--on-expiry",
+    EXPIRY,
+    "What lockd does after a TTL with no heartbeat. `release` frees the name. `settle` frees it once "
+    "none of the run's work is outstanding. `hold` keeps it, and the lease goes stale.  "
+    "[default: release with --ttl, and hold without]",
+)
 acquire = together(
     name,
     guid,
-    option("--attempt N", COUNT, "A higher attempt supersedes the GUID's lower one.", default=1),
-    flag("--restart", "Run again a GUID that completed, expired or was force-released."),
+    option(
+        "--attempt N",
+        COUNT,
+        "Raise this when the plan restarts, to take the lease from its earlier attempt.",
+        default=1,
+    ),
+    flag("--restart", "Let this GUID run again although it completed, expired or was force-released."),
     option(
         "--ttl",
         DURATION,
-        "Free the name after this much silence. Without it, the lease goes stale after 12h.",
+        "Free the name after this long with no heartbeat. Without it, a silent lease goes stale after 12h.",
     ),
     on_expiry,
     _lease_terms,
 )
-fail = together(own_run, option("--reason", str, "Record why.", default=""))
+fail = together(own_run, option("--reason", str, "Why it failed, for the status table.", default=""))
 wait = together(
     click.argument("names", nargs=-1, required=True, metavar="NAME..."),
-    option("--timeout", DURATION, "Exit 75 after this long."),
+    option("--timeout", DURATION, "Give up after this long, and exit 75."),
     success,
 )
 table = together(
     click.argument("target", required=False),
     flag("--tag", "Print a short tag instead, for a tool that builds the name itself."),
-    option("--kind integration|loading|error", VALUE, "Chooses the prefix.  [default: integration]"),
-    option("--session ID", VALUE, "Give the same name each time this session asks."),
-    option("--scope", VALUE, "Whose session it is, outside a run.  [default: LOCKD_SCOPE]"),
-    option("--dialect", VALUE, "The warehouse.  [default: LOCKD_DIALECT, or oracle]"),
-    option("--max-length N", COUNT, "A limit below the dialect's own."),
-    option("--prefix", str, "Use this in place of the kind's prefix."),
+    option(
+        "--kind integration|loading|error",
+        VALUE,
+        "Start the name with I$_, C$_ or E$_, in that order.  [default: integration]",
+    ),
+    option("--session ID", VALUE, "Your tool's session number. The same session always gets the same name."),
+    option(
+        "--scope",
+        VALUE,
+        "Outside a run, where the session number comes from, such as an ODI repository.  "
+        "[default: LOCKD_SCOPE]",
+    ),
+    option(
+        "--dialect",
+        VALUE,
+        "The kind of warehouse, which sets the name's length and case.  [default: LOCKD_DIALECT, or oracle]",
+    ),
+    option("--max-length N", COUNT, "Keep the name to this many characters, if the dialect allows more."),
+    option("--prefix", str, "Start the name with this, whatever --kind says."),
     which_run,
 )
 step_begin = together(click.argument("step"), which_run)
 step_end = together(
-    step_begin, flag("--failed", "Record it as failed, and keep its time out of the baseline.")
+    step_begin,
+    flag("--failed", "Record it as failed. Its time does not count towards the step's usual time."),
 )
 report = together(
-    option("--step STEP", VALUE, "Count for this step too.  [default: the enclosing `lockctl step`]"),
+    option(
+        "--step STEP",
+        VALUE,
+        "Add the counts to this step as well as to the run.  [default: the enclosing `lockctl step`]",
+    ),
     option("--rows N", COUNT, "Rows processed."),
     option("--inserted N", COUNT, "Rows inserted."),
     option("--updated N", COUNT, "Rows updated."),
@@ -281,6 +355,6 @@ report = together(
 force_release = together(
     name,
     option("--run ID", COUNT, "The run's id, as `status` shows it.", "run_id", required=True),
-    option("--reason", str, "Why. It is recorded with your name.", required=True),
-    flag("--now", "Do not wait for a live holder to stop, or for its sessions to end."),
+    option("--reason", str, "Why you are freeing it. This is recorded with your name.", required=True),
+    flag("--now", "Free the name at once, even if the job or its database statements are still running."),
 )

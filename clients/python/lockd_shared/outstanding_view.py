@@ -24,6 +24,6 @@ def lines(items: Sequence[Any]) -> list[str]:
 
 
 def connection(each: Any) -> str:
-    # A Unix socket, an orphan and a summary have no address, and a summary has no port.
+    # The client's address is empty if it is not known, as with a Unix socket. Port 0 stands for several.
     client = each.client.removesuffix(":0") if each.client.rpartition(":")[0] else "its host"
     return f"{client} to {each.server}, {each.state}"

@@ -12,13 +12,14 @@ def as_text(report: Any, prefix: str | None, zone: tzinfo | None = None) -> str:
         return f"No observed runs{whose}. To observe a job: lockctl run NAME --observe -- COMMAND..."
     overlaps = table_of(_overlap(each, zone) for each in report.overlaps)
     periods = table_of(_period(each, zone) for each in report.done_twice)
-    parts = [
-        f"These jobs would have waited for each other:\n{overlaps}" if overlaps else "No overlaps.",
-        periods and f"These periods were done more than once:\n{periods}",
-        report.safe and "\n  ".join(["These jobs had no overlap, and are safe to guard:", *report.safe]),
-        report.more and "There is more than fits in one report. Narrow it with --prefix or --since.",
-    ]
-    return "\n\n".join(filter(None, parts))
+    parts = [f"These jobs would have waited for each other:\n{overlaps}" if overlaps else "No overlaps."]
+    if periods:
+        parts.append(f"These periods were done more than once:\n{periods}")
+    if report.safe:
+        parts.append("\n  ".join(["These jobs had no overlap, and are safe to guard:", *report.safe]))
+    if report.more:
+        parts.append("There is more than fits in one report. Narrow it with --prefix or --since.")
+    return "\n\n".join(parts)
 
 
 def _overlap(overlap: Any, zone: tzinfo | None) -> dict[str, object]:

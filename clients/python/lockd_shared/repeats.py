@@ -8,7 +8,7 @@ import click
 
 
 class Verbs(click.Group):
-    """A group under which no verb, however deep, drops a value."""
+    """A group that refuses such a repeat in all of its verbs, including those of groups inside it."""
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, verb, rest = super().resolve_command(ctx, args)
@@ -21,6 +21,7 @@ def refuse_repeats(context: click.Context, arguments: Sequence[str]) -> None:
     verb = context.command
     options = [each for each in verb.get_params(context) if isinstance(each, click.Option)]
     single = [each for each in options if not (each.multiple or each.is_flag or each.count)]
+    # Parse the arguments once more, with copies of the options that collect every value.
     parser = click.Command(None, add_help_option=False).make_parser(context)
     for option in options:
         collecting = copy(option)

@@ -31,7 +31,8 @@ def as_text(found: Any, zone: tzinfo | None = None) -> str:
 def checked(name: str, found: Any) -> str:
     """Return the line that `check` prints."""
     if once := getattr(found, "once", None):
-        return f"{name.strip()} has{'' if found.succeeded else ' not'} succeeded for {once}"
+        verdict = "has succeeded" if found.succeeded else "has not succeeded"
+        return f"{name.strip()} {verdict} for {once}"
     return str(found.message)
 
 
@@ -77,15 +78,18 @@ def _rival(rival: Any, zone: tzinfo | None) -> dict[str, object]:
 
 
 def _waiter(waiter: Any, now: datetime) -> dict[str, object]:
-    behind = (f"{f'run {each.run.id}' if each.run else 'a pause'} on {each.name}" for each in waiter.blockers)
     return {
         "RUN": waiter.run.id,
         "WAITING": waiter.run.name,
         "WAITER": caller_of(waiter.run),
         "PLACE": waiter.position,
         "WAITED": age(waiter.run.requested_at, now),
-        "BEHIND": ", ".join(behind),
+        "BEHIND": ", ".join(map(_blocker, waiter.blockers)),
     }
+
+
+def _blocker(blocker: Any) -> str:
+    return f"run {blocker.run.id} on {blocker.name}" if blocker.run else f"a pause on {blocker.name}"
 
 
 def _pause(pause: Any, zone: tzinfo | None) -> dict[str, object]:
@@ -115,9 +119,8 @@ def _state(run: Any, now: datetime) -> str:
         notes.append(f"Step {step.name} for {age(step.started_at, now)}{over}")
     if run.errors:
         notes.append(f"Errors: {run.errors}")
-    notes += [
-        f"{verb} {', '.join(names)}"
-        for verb, names in (("Writes", run.writes), ("Reads", run.reads))
-        if names
-    ]
+    if run.writes:
+        notes.append(f"Writes {', '.join(run.writes)}")
+    if run.reads:
+        notes.append(f"Reads {', '.join(run.reads)}")
     return ". ".join(notes)

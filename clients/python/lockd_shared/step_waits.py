@@ -1,4 +1,8 @@
-"""When a step that has a holder cannot start yet. A waiter asks this of the run, which renews nothing."""
+"""Why a supervised step cannot start yet.
+
+The server decides by this. A waiting client applies it to a copy of the run, since asking to start the step
+again and again would renew the lease.
+"""
 
 from typing import Any
 
@@ -6,7 +10,7 @@ MOST_OPEN_STEPS = 256
 
 
 def has_unwatched_work(run: Any) -> bool:
-    """Only a run that settles can have such work cleared."""
+    """Return whether the run has work that no supervisor can see end. Only settling can clear that."""
     is_remote = any(each.kind == "remote" for each in run.outstanding) and not run.stale
     return is_remote or any(each.state == "unknown" for each in run.connections)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def seconds(step: Any, now: datetime) -> float | None:
-    """Return the time of all its passes, with the one that is under way."""
+    """A step can run several times. Return the time of all those passes, including any under way."""
     if not step.passes:
         return None
     under_way = (now - step.started_at).total_seconds() if step.status == "R" else 0

@@ -23,8 +23,9 @@ def parse_day(typed: str, today: date) -> date:
         raise ValueError(_ambiguity(text) or "a date must look like 2026-01-31")
     if text in _DAYS_FROM_TODAY:
         return today + timedelta(days=_DAYS_FROM_TODAY[text])
+    year, month, day = [text[:4], text[4:6], text[6:]] if text.isdecimal() else re.split(r"\D", text)
     try:
-        return date(*map(int, (text[:4], text[4:6], text[6:]) if text.isdecimal() else re.split(r"\D", text)))
+        return date(int(year), int(month), int(day))
     except ValueError as error:
         raise ValueError(f"{text!r} is not a date: {error}") from None
 
@@ -82,20 +83,23 @@ def _ambiguity(text: str) -> str | None:
 
 def _local(parts: re.Match[str], now: datetime, zone: tzinfo | None) -> datetime:
     hour, minute, second = (int(parts[each] or 0) for each in ("hour", "minute", "second"))
-    # In `02-15`, it is more likely the minutes.
+    # In `02-15`, the 15 is more likely to be minutes than an offset from UTC.
     if (parts["zone"] or "").startswith("-") and not parts["minute"]:
         raise ValueError("an offset must follow hours and minutes, as in 03:00-05:00")
     if parts["half"]:
         if not 1 <= hour <= 12:
             raise ValueError("with am or pm, the hour must be from 1 to 12")
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
-    clock = time(hour, minute, second, int((parts["fraction"] or "")[:6].ljust(6, "0")))
+        hour %= 12
+        if parts["half"] == "pm":
+            hour += 12
+    microsecond = int((parts["fraction"] or "")[:6].ljust(6, "0"))
+    clock = time(hour, minute, second, microsecond)
     return datetime.combine(parse_day(parts["day"], now.astimezone(zone).date()), clock, zone)
 
 
 def _zone(text: str) -> tzinfo | None:
     if "/" in text:
-        # Not before now, since `lockctl run` has no need of zoneinfo.
+        # Imported here, so that `lockctl run` does not spend its start on loading zoneinfo.
         from lockd_shared.zones import parse_zone
 
         return parse_zone(text)

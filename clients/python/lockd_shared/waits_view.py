@@ -15,8 +15,12 @@ def opening(run: Any, wait: Any) -> str:
 
 
 def pause(pause: Any) -> str:
-    scope = f"every name starting with {pause.name}" if pause.prefix else pause.name
-    scope = "every name" if pause.prefix and pause.name == "*" else scope
+    if not pause.prefix:
+        scope = pause.name
+    elif pause.name == "*":
+        scope = "every name"
+    else:
+        scope = f"every name starting with {pause.name}"
     return f"the pause of {scope} by {pause.paused_by} ({pause.reason})"
 
 

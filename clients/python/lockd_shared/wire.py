@@ -53,7 +53,7 @@ def rfc_3339(moment: datetime) -> str:
 
 @cache
 def _name_of(field: Any) -> str:
-    # Python compares a keyword that is not interned with each of a record's fields, letter by letter.
+    # Names become keyword arguments. Python matches an interned one at once, and any other by its letters.
     return sys.intern(field.name)
 
 
@@ -73,7 +73,7 @@ def _read_compound(value: Any, records: Records) -> object:
 class _Layout(NamedTuple):
     """A message's fields, sorted once by how they are filled."""
 
-    # Those for which zero and unset differ.
+    # The fields for which zero and unset differ.
     optional: tuple[str, ...]
     plain: tuple[str, ...]
     nested: dict[str, Any]
@@ -122,9 +122,10 @@ def joined(pages: Iterable[dict[str, Any]]) -> dict[str, Any]:
     whole: dict[str, Any] = {}
     for page in pages:
         for name, value in page.items():
-            whole[name] = (
-                [*whole.get(name, ()), *value] if isinstance(value, list) else whole.get(name, value)
-            )
+            if isinstance(value, list):
+                whole[name] = [*whole.get(name, ()), *value]
+            else:
+                whole.setdefault(name, value)
     whole.pop("next_page_token", None)
     return whole
 
