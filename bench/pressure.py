@@ -14,7 +14,7 @@ import psutil
 from bench.generator import lockd_holder, measure, processes
 from bench.tools import lockd, milliseconds, report
 from lockd_client import Client
-from lockd_client.link import caller, sessions
+from lockd_client.link import caller, streams
 from lockd_proto.lockd_pb2 import AcquireRequest
 from tests.harness.waiting import until
 
@@ -106,14 +106,14 @@ def queue_hand_over_ms(waiters):
 
 def flood(address, per_second, seconds, results):
     """Offer new runs at that rate, without waiting for answers as a polite client would."""
-    session = sessions.pool().session(Client(address).transport.endpoints[0])
+    stream = streams.pool().stream(Client(address).transport.endpoints[0])
     codes, sent, began = Counter(), 0, time.monotonic()
 
     def offer(identity):
         request = AcquireRequest(request_id=identity, name=identity, guid="g", supervised=True, ttl_seconds=1)
         pending = []
         pending.append(
-            session.send(
+            stream.send(
                 "Acquire",
                 request.SerializeToString(),
                 lambda: codes.update(each.result.code for each in pending),

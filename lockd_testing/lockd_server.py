@@ -4,7 +4,7 @@ import contextvars
 import uuid
 
 from lockd_client import Client, Run
-from lockd_client.blocks import held
+from lockd_client.blocks import base_lease
 
 _REASON = "the test said so"
 _HEARTBEAT_SECONDS = 10
@@ -38,7 +38,7 @@ class LockdServer:
         for run in holders:
             self.client.force_release(run.name, run_id=run.id, reason=_REASON, now=True)
         tokens = {run.token for run in holders}
-        for block in list(held.entered):
+        for block in list(base_lease.entered):
             if block.token in tokens:
                 block.transport.run(block._holding.heartbeat(_HEARTBEAT_SECONDS))
                 block._holding.on_news()

@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from lockd_client.blocks import held, interruptions
+from lockd_client.blocks import base_lease, interruptions
 from lockd_client.core.effects import Send
-from lockd_client.core.holding import Result
+from lockd_client.core.holding import WorkOutcome
 from lockd_client.link import asyncio_driver
 from lockd_client.link.endpoints import Endpoint, resolve
 from lockd_client.link.transport import Transport, Try
@@ -41,11 +41,11 @@ def to(address: str, url: str, folder: Path) -> Iterator[None]:
         # A call that outlives its test, as a waiter may, would otherwise try again at the real lockd.
         for owner, driver in ((Transport, "run"), (Transport, "detach"), (asyncio_driver, "run")):
             patch.setattr(owner, driver, _pinning(getattr(owner, driver), _Pinned(*ours)))
-        earlier = set(held.entered)
+        earlier = set(base_lease.entered)
         try:
             yield
         finally:
-            _end_blocks(held.entered - earlier)
+            _end_blocks(base_lease.entered - earlier)
 
 
 def _pinning(drive: Callable[..., Any], ours: _Pinned) -> Callable[..., Any]:
@@ -57,10 +57,10 @@ def _pinning(drive: Callable[..., Any], ours: _Pinned) -> Callable[..., Any]:
     return drive_at_ours
 
 
-def _end_blocks(left_open: set[held.Held]) -> None:
+def _end_blocks(left_open: set[base_lease.BaseLease]) -> None:
     """They would otherwise send their heartbeats and endings to the real lockd, or to the next test's."""
     for block in left_open:
-        block._result = block._result or Result("Its test has ended")
+        block._outcome = block._outcome or WorkOutcome("Its test has ended")
         block._holding.fall_silent()
-        block._aftermath_of(block._result).forget()
+        block._aftermath_of(block._outcome).forget()
         interruptions.stop_listening(block._listener, lambda: None)

@@ -1,4 +1,9 @@
-"""One request of lockctl.sh, and its answer. docs/http.md lists the fields of both."""
+"""One request of lockctl.sh, and its answer.
+
+The request is a form, whose `step` is "command" (with each `argument` as typed), "heartbeat", "end" or
+"deliver" (with each `line` of the run's credentials or ending), or "cancel" (with the command's `id`).
+The script prints the answer's `stdout` and `message` and exits, asks `again`, or runs its job on a `grant`.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
