@@ -1,95 +1,13 @@
-"""`make demo`: runs the incremental load on a scratch lockd and warehouse, and checks what it did."""
+"""`make demo`: plays two stories, each on a scratch lockd and warehouse, and checks how they end."""
 
-import json
-import os
-import queue
-import re
-import subprocess
 import sys
-import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
-import incremental_load
-
-from lockd_client import FENCE_DDL, Client
-
-BIN = Path(sys.executable).parent
-WAREHOUSE = f"""
-    {FENCE_DDL};
-    CREATE TABLE w_sales_f (id INTEGER, region TEXT, customer TEXT, amount INTEGER);
-    CREATE TABLE src_sales AS SELECT * FROM w_sales_f;
-    INSERT INTO w_sales_f VALUES (1, 'east', 'C1', 10), (2, 'east', 'C2', 20), (3, 'west', 'C3', 30);
-    INSERT INTO src_sales VALUES (2, 'east', 'C2', 25), (4, 'west', 'C4', 40),
-                                 (3, 'west', 'C3', -1), (5, 'east', NULL, 50);
-"""
-# 1 is kept, 2 is changed, 4 is new. The change to 3 and the new 5 are rejected.
-EXPECTED = [(1, 10), (2, 25), (3, 30), (4, 40)]
-
-alerts: "queue.Queue[dict[str, str]]" = queue.Queue()
-
-
-class Webhook(BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        alerts.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
-@contextmanager
-def scratch_lockd(folder: str) -> Iterator[None]:
-    webhook = HTTPServer(("127.0.0.1", 0), Webhook)
-    threading.Thread(target=webhook.serve_forever, daemon=True).start()
-    # The demo must not reach a real lockd, its database or its alert receivers.
-    for name in [name for name in os.environ if name.startswith("LOCKD_")]:
-        del os.environ[name]
-    command = [str(BIN / "lockd"), "serve", "--db", f"{folder}/lockd.db", "--grpc", "127.0.0.1:0"]
-    command += ["--http", "127.0.0.1:0", "--alert", f"json://127.0.0.1:{webhook.server_port}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr
-            listening = re.search(r"listening on (\S+),", first_line := server.stderr.readline())
-            assert listening, first_line
-            os.environ["LOCKD_ADDR"] = listening[1]
-            yield
-        finally:
-            server.terminate()
-
-
-def lockctl(*arguments: str, exits: int = 0) -> None:
-    print(f"\n$ lockctl {' '.join(arguments)}", flush=True)
-    assert subprocess.run([BIN / "lockctl", *arguments], stderr=subprocess.STDOUT).returncode == exits
-
-
-def look_while_both_sessions_stage() -> None:
-    lockctl("tables")
-    assert len({table.name for table in Client().tables()}) == 2
-    lockctl("run", "dw/nightly", "--", "true", exits=75)
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, scratch_lockd(folder):
-        warehouse = f"{folder}/warehouse.db"
-        with incremental_load.connect(warehouse) as db:
-            db.executescript(WAREHOUSE)
-        lockctl("job", "set", "dw/nightly", "--var", "HINT=NOT INDEXED")
-        both_staging = threading.Barrier(2, look_while_both_sessions_stage, timeout=60)
-        incremental_load.load(warehouse, both_staging.wait)
-        lockctl("show", "1")
-        for _ in incremental_load.CHECKS:
-            alert = alerts.get(timeout=60)
-            print(f"\nALERT {alert['title']}: {alert['message'].splitlines()[0]}")
-        with incremental_load.connect(warehouse) as db:
-            loaded = db.execute("SELECT id, amount FROM w_sales_f ORDER BY id").fetchall()
-        assert loaded == EXPECTED, loaded
-        print(f"\nw_sales_f holds {loaded}, as it should.")
-
+import incremental_demo
+import killed_load_demo
 
 if __name__ == "__main__":
-    main()
+    # The programs that the stories start print here too, and the lines must keep their order.
+    sys.stdout.reconfigure(line_buffering=True)
+    killed_load_demo.play()
+    print()
+    incremental_demo.play()
