@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.conftest import require
 from tests.harness.waiting import until
 
-# PgBouncer refuses to run as root, and sshd would then need a folder in /run.
+# PgBouncer refuses to run as root.
 USER = "nobody" if os.geteuid() == 0 else None
 
 

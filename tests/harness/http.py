@@ -14,8 +14,9 @@ def fetch(url, method="GET", body=None, headers=None, ca_file=None):
         )
     else:
         connection = http.client.HTTPConnection(parts.netloc, timeout=60)
+    target = f"{parts.path}?{parts.query}" if parts.query else parts.path
     try:
-        connection.request(method, parts.path + f"?{parts.query}" * bool(parts.query), body, headers or {})
+        connection.request(method, target, body, headers or {})
         response = connection.getresponse()
         text = response.read().decode()
     finally:

@@ -36,7 +36,7 @@ BCP_ERRORS = (
 
 def install_sqlldr(folder, rejected):
     """As in its manual: always a log, a bad file only on rejects, and exit 2 for rejects or for giving up."""
-    (folder / "made.txt").write_text(sqlldr_log(rejected, GAVE_UP * (rejected > 50)))
+    (folder / "made.txt").write_text(sqlldr_log(rejected, GAVE_UP if rejected > 50 else ""))
     on_rejects = f"seq {rejected} >sales.bad; exit 2" if rejected else ""
     script = f'#!/bin/sh\n[ "$1" = control=sales.ctl ] || exit 1\ncat made.txt >sales.log\n{on_rejects}\n'
     (folder / "sqlldr").write_text(script)

@@ -12,18 +12,30 @@ from tests.harness.waiting import free_port, until
 
 
 @contextmanager
-def ssh_server(**variables):
-    """Yield its `port`, its account's `home`, and the `options` with which ssh, scp and sftp log in."""
+def ssh_server(*settings, **variables):
+    """Yield its `port`, its account's `home`, and the `options` with which ssh, scp and sftp log in.
+
+    `settings` are further lines of its configuration, and `variables` are set in each session.
+    """
     program, port = find("sshd", "openssh-server"), free_port()
     wrapper = require(next(Path("/usr/lib").glob("*/libnss_wrapper.so"), None), "libnss-wrapper")
     with own_folder() as home:
         key = home / "key"
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-        (home / "config").write_text(
-            f"ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\n"
-            f"PidFile {home}/pid\nStrictModes no\nAuthenticationMethods publickey\nDisableForwarding yes\n"
-            f"Subsystem sftp internal-sftp\nSetEnv {' '.join(f'{k}={v}' for k, v in variables.items())}\n"
-        )
+        config = [
+            f"ListenAddress 127.0.0.1:{port}",
+            f"HostKey {key}",
+            f"AuthorizedKeysFile {key}.pub",
+            f"PidFile {home}/pid",
+            "StrictModes no",
+            "AuthenticationMethods publickey",
+            "DisableForwarding yes",
+            "Subsystem sftp internal-sftp",
+            *settings,
+        ]
+        if variables:
+            config.append("SetEnv " + " ".join(f"{name}={value}" for name, value in variables.items()))
+        (home / "config").write_text("\n".join(config) + "\n")
         # The account is the test's own user, since another may be unable to read this lockctl's Python.
         (home / "passwd").write_text(
             f"etl:x:{os.geteuid()}:{os.getegid()}::{home}:/bin/sh\nsshd:x:65533:65533::/:/bin/false\n"
