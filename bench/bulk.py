@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import threading
 import time
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -12,7 +11,7 @@ import psutil
 from bench import inputs
 from bench.bystander import capped, heartbeats, report_heartbeats
 from bench.generator import cpu_seconds
-from bench.tools import CHECKOUT, LOCKCTL, LOCKCTL_SH, LOCKD, PYTHON, chosen, lockd, report, scratch
+from bench.tools import CHECKOUT, LOCKCTL, LOCKCTL_SH, LOCKD, PYTHON, chosen, every, lockd, report, scratch
 from lockd_client import read_archive
 from tests.harness.history import JOBS
 from tests.harness.server import environment
@@ -29,18 +28,14 @@ _TARGET_SECONDS = {"import": 7.7, "history": 3, "csv": 2.3, "archive": 10.8, "lo
 @contextmanager
 def memory_samples(pid):
     """Not from rusage, which would count the memory of this process, as it was at the fork."""
-    root, samples, is_over = psutil.Process(pid), [0], threading.Event()
+    root, samples = psutil.Process(pid), [0]
 
     def sample():
-        while not is_over.wait(0.1):
-            with suppress(psutil.NoSuchProcess):
-                samples.append(sum(each.memory_info().rss for each in (root, *root.children(recursive=True))))
+        with suppress(psutil.NoSuchProcess):
+            samples.append(sum(each.memory_info().rss for each in (root, *root.children(recursive=True))))
 
-    threading.Thread(target=sample, daemon=True).start()
-    try:
+    with every(0.1, sample):
         yield samples
-    finally:
-        is_over.set()
 
 
 def measure(what, command, server, folder, target):

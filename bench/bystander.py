@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bench.generator import processes
-from bench.tools import lockd, milliseconds, postgres, report, scratch
+from bench.tools import every, lockd, milliseconds, postgres, report, scratch
 from lockd.rules import bounds
 from lockd_client import Client, InvalidInput
 from lockd_client.link import caller
@@ -201,22 +201,17 @@ LOADS = [
 @contextmanager
 def capped(server):
     """Kill it as a container's limit would. Yield a function that gives its peak."""
-    status, is_over = Path(f"/proc/{server.process.pid}/status"), threading.Event()
+    status = Path(f"/proc/{server.process.pid}/status")
 
     def peak():
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
 
     def enforce():
-        while not is_over.wait(0.05):
-            if peak() > MEMORY_CAP:
-                server.kill()
-                return
+        if server.process.poll() is None and peak() > MEMORY_CAP:
+            server.kill()
 
-    threading.Thread(target=enforce, daemon=True).start()
-    try:
+    with every(0.05, enforce):
         yield peak
-    finally:
-        is_over.set()
 
 
 def measure(load, databases):

@@ -2,6 +2,7 @@ import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -46,6 +47,22 @@ def postgres():
         yield server
     finally:
         server.destroy()
+
+
+@contextmanager
+def every(seconds, call):
+    """Make the call again and again, on another thread, for as long as the block lasts."""
+    is_over = threading.Event()
+
+    def repeat():
+        while not is_over.wait(seconds):
+            call()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
 
 
 def milliseconds(call):

@@ -1,11 +1,12 @@
 """Strangers who use the warehouses from the jobs' host, under their logins. lockd must end none."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
 import psycopg
+
+from chaos.background import in_background
 
 PLACES = ("PostgreSQL", "the pooler", "ClickHouse")
 _SPELL_SECONDS = 0.3
@@ -38,11 +39,6 @@ def standing_by(cluster, journal):
 
     urls = [cluster.warehouse_variables[each] for each in ("CHAOS_WAREHOUSE", "CHAOS_POOLER")]
     uses = [*(partial(use_postgresql, url) for url in urls), use_clickhouse]
-    with ThreadPoolExecutor(len(PLACES)) as pool:
-        using = [pool.submit(keep_using, *each) for each in zip(PLACES, uses, strict=True)]
-        try:
-            yield
-        finally:
-            is_over.set()
-            for each in using:
-                each.result()
+    loops = [partial(keep_using, place, use) for place, use in zip(PLACES, uses, strict=True)]
+    with in_background(loops, is_over):
+        yield

@@ -1,9 +1,9 @@
 """Reads lockd's live runs all through a campaign, for those who act on them."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+from chaos.background import in_background
 from lockd_client import Unavailable
 
 _LOOK_EVERY_SECONDS = 0.2
@@ -21,10 +21,5 @@ def looking_on(client, *readers):
                 for read in readers:
                     read(runs)
 
-    with ThreadPoolExecutor(1) as pool:
-        looking = pool.submit(keep_looking)
-        try:
-            yield
-        finally:
-            is_over.set()
-            looking.result()
+    with in_background([keep_looking], is_over):
+        yield
