@@ -26,4 +26,4 @@ class AdminCommand(Command[Reply]):
         return self.name_key
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)

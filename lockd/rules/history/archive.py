@@ -54,7 +54,7 @@ class Purge(WholeServiceRequest, Command[Done | None]):
         return sorted(self.run_ids)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)
         needs.to_purge = needs.to_purge or self.run_ids
 
     def apply(self, tx: Transaction) -> Done | None:
@@ -62,7 +62,7 @@ class Purge(WholeServiceRequest, Command[Done | None]):
             if run_id in tx.ledger.runs or run_id in tx.changed:
                 raise Invalid(f"run {run_id} has not ended")
         message = f"{notes.plural(len(self.run_ids), 'run')} archived"
-        if tx.is_first_try(self.ticket):
+        if tx.is_first_try(self.retry_ticket):
             tx.note("archived", f"{message} by {wording.caller(self.user, self.host, self.access.label)}")
         remains = tx.past.remains
         if remains is None or remains.of is not self.run_ids:

@@ -67,9 +67,9 @@ class ForgetFeed(WholeServiceRequest, AdminCommand[Done]):
 
     def apply(self, tx: Transaction) -> Done:
         feed = tx.get(Feed, self.name_key)
-        if feed is None and not tx.earlier(self.ticket):
+        if feed is None and not tx.earlier(self.retry_ticket):
             raise Invalid(f"there is no feed {self.name}. `lockctl feeds` lists those that there are")
-        if tx.is_first_try(self.ticket) and feed:
+        if tx.is_first_try(self.retry_ticket) and feed:
             tx.delete(feed)
             tx.note("feed_forgotten", f"Feed {feed.key} forgotten by {self.admin}")
         return Done(f"forgot the feed {self.name}")

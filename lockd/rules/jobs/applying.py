@@ -144,18 +144,18 @@ class Switch(Command[bool]):
         self.request_id, self.access = self.request.request_id, self.request.access
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)
 
     def apply(self, tx: Transaction) -> bool:
         settings, changes = tx.ledger.settings, self.change_set.changes
-        if tx.earlier(self.ticket):
+        if tx.earlier(self.retry_ticket):
             return True
         tx.ledger.work += len(self.change_set.jobs) // 10
         if settings.defaults != self.change_set.defaults or any(
             _stored(settings, key) != seen for key, seen in self.change_set.jobs.items()
         ):
             return False
-        tx.remember(self.ticket)
+        tx.remember(self.retry_ticket)
         admin = wording.caller(self.request.user, self.request.host, self.access.label)
         defaults: dict[str, Defaults | None] = {}
         for entry, action, differences in changes:

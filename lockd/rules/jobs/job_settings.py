@@ -107,12 +107,12 @@ class SetJob(AdminCommand[JobSettings]):
     def apply(self, tx: Transaction) -> JobSettings:
         baseline, mark = tx.get(Baseline, self.name_key), tx.get(Mark, self.name_key)
         settings = tx.ledger.settings
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             old = settings.own(self.name, self.name_key)
             new = with_history(tx, old, self._changed(old), TrackRecord.of(baseline, mark))
             cron.require_one_meaning(new.schedule, old.schedule)
             setting_values.require_within(settings.with_defaults(new))
-            tx.remember(self.ticket)
+            tx.remember(self.retry_ticket)
             tx.save_job(schedules.timed(tx, new))
             differences = setting_values.differences(old, new) or "no change"
             tx.note("job_set", f"Set by {self.admin}: {differences}", new)
@@ -132,12 +132,12 @@ class SetJob(AdminCommand[JobSettings]):
 @dataclass(kw_only=True)
 class DeleteJob(AdminCommand[Done]):
     def apply(self, tx: Transaction) -> Done:
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             if (job := tx.ledger.settings.jobs.get(self.name_key)) is None:
                 raise Invalid(
                     f"{self.name} has no settings of its own. `lockctl job list` shows those that do"
                 )
-            tx.remember(self.ticket)
+            tx.remember(self.retry_ticket)
             tx.delete_job(self.name_key)
             differences = setting_values.differences(job, Job(job.name, job.name_key))
             tx.note("job_deleted", f"Deleted by {self.admin}: {differences or 'no settings'}", job)

@@ -136,7 +136,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         return not self.observe and ledger.is_in_flux(self.claims)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)
         needs.want(Baseline, self.name_key)
         if not self.supervised:
             needs.guid_runs.add((self.name_key, self.guid_key, None))
@@ -172,7 +172,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         }
 
     def _decide(self, tx: Transaction) -> Acquired:
-        if tx.earlier(self.ticket):
+        if tx.earlier(self.retry_ticket):
             return self._repeat(tx)
         last = None if self.supervised else tx.last_run(self.name_key, self.guid_key)
         if last and not last.has_ended:
@@ -284,7 +284,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
 
     def _repeat(self, tx: Transaction) -> Acquired:
         """Answer a request that lockd has seen before: a retry, or a waiter that asks again."""
-        run = tx.run_of_request(self.ticket)
+        run = tx.run_of_request(self.retry_ticket)
         if run is None:
             raise NotHeld("this request was cancelled")
         if (run.name_key, run.guid_key) != (self.name_key, self.guid_key):
@@ -318,7 +318,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         if is_waiting and not self._wait_seconds(tx, run):
             # This gets no row of its own: the plan's one run is waiting, and will get one.
             return _refused(tx, run, self.access)
-        tx.remember(self.ticket, run)
+        tx.remember(self.retry_ticket, run)
         if not is_waiting:
             return _granted(tx, self._with_terms(run))
         shared = transitions.share_wait(
@@ -369,7 +369,7 @@ class Acquire(Given, Command[Acquired | BriefGrant]):
         run = revised(draft, id=tx.new_run_id())
         if run.once:
             run = start_periods.noted(tx, run)
-        tx.remember(self.ticket, run)
+        tx.remember(self.retry_ticket, run)
         return run
 
     def _with_enclosing(self, tx: Transaction, run: Run) -> Run:
@@ -410,17 +410,17 @@ class Cancel(Command[Cancelled]):
         self.request_id = identifiers.request_id(self.request_id)
 
     @cached_property
-    def ticket(self) -> Ticket:
+    def retry_ticket(self) -> Ticket:
         return Ticket(self.request_id, self.access.label, f"{Acquire.__name__}:")
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)
 
     def apply(self, tx: Transaction) -> Cancelled:
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             # The Acquire may still be on its way, and must then find itself cancelled.
-            tx.remember(self.ticket)
-        run = tx.run_of_request(self.ticket)
+            tx.remember(self.retry_ticket)
+        run = tx.run_of_request(self.retry_ticket)
         if run:
             self.access.require_own(run)
         if run is None or run.has_outcome:

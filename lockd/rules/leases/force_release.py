@@ -53,7 +53,7 @@ class ForceRelease(AdminCommand[Released]):
         if run is None or all(claim.key != self.name_key for claim in run.claims):
             raise NotHeld(f"{self.name} has no run {self.run_id}")
         self.access.require_own(run)
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             run = self._release(tx, run)
         if run.has_ended:
             return Released(run, wording.ended(run))
@@ -85,7 +85,7 @@ class ForceRelease(AdminCommand[Released]):
             raise NotHeld(f"nothing changed: {wording.ended(run)}")
         if news := self._news_of(run):
             raise NotHeld(f"nothing changed: {wording.label(run)} {news}, so look at it again")
-        tx.remember(self.ticket, run)
+        tx.remember(self.retry_ticket, run)
         detail = f"Force-released by {self.admin}: {self.reason}"
         if run.stop_reason and detail in run.stop_reason:
             detail = run.stop_reason

@@ -155,7 +155,7 @@ class _Ending(HolderCommand[Ended]):
     def declare(self, needs: Needs, ledger: Ledger) -> None:
         super().declare(needs, ledger)
         if self.token is None:
-            needs.recall(self.ticket)
+            needs.recall(self.retry_ticket)
 
     def _target(self, tx: Transaction) -> Run:
         run = self.own_run(tx) if self.token is not None else self._first_target(tx)
@@ -166,9 +166,9 @@ class _Ending(HolderCommand[Ended]):
 
     def _first_target(self, tx: Transaction) -> Run:
         """A retry gets what the first try got, even if the GUID has moved on."""
-        if tx.is_first_try(self.ticket):
-            tx.remember(self.ticket, self.own_run(tx))
-        run = tx.run_of_request(self.ticket)
+        if tx.is_first_try(self.retry_ticket):
+            tx.remember(self.retry_ticket, self.own_run(tx))
+        run = tx.run_of_request(self.retry_ticket)
         if run is None:
             raise NotHeld(f"{self.name} had no such run when this request first arrived")
         if (run.name_key, run.guid_key) != (self.name_key, self.guid_key):
@@ -220,7 +220,7 @@ class Complete(_Ending):
         needs.want_successes([by_token] if by_token else ledger.of_plan(self.name_key, self.guid_key))
 
     def apply(self, tx: Transaction) -> Ended:
-        is_retry = self.token is None and tx.earlier(self.ticket)
+        is_retry = self.token is None and tx.earlier(self.retry_ticket)
         try:
             run = self._target(tx)
         except NotHeld as not_held:

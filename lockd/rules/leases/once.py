@@ -102,10 +102,10 @@ class MarkOnce(_OnceCommand):
         needs.want(Mark, self.name_key)
 
     def apply(self, tx: Transaction) -> Amended:
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             self._require_no_holder(tx)
-            tx.remember(self.ticket, None if self._spellings.successes(tx) else self._mark(tx))
-        earlier = tx.earlier(self.ticket)
+            tx.remember(self.retry_ticket, None if self._spellings.successes(tx) else self._mark(tx))
+        earlier = tx.earlier(self.retry_ticket)
         if earlier and earlier.run_id:
             message = f"marked {self.claim.name} as done, in run {earlier.run_id}"
             if usual := self._unlike_its_keys(tx):
@@ -164,13 +164,13 @@ class MarkOnce(_OnceCommand):
 @dataclass(kw_only=True)
 class ClearOnce(_OnceCommand):
     def apply(self, tx: Transaction) -> Amended:
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             self._require_no_holder(tx)
             job = tx.ledger.settings.job(self.name, self.name_key)
             why = f"cleared by {self.admin}: {self.reason}"
             _bar_earlier_runs(tx, self._spellings)
-            tx.remember_run_id(self.ticket, _clear(tx, job, self.once, self._spellings, why))
-        earlier = tx.earlier(self.ticket)
+            tx.remember_run_id(self.retry_ticket, _clear(tx, job, self.once, self._spellings, why))
+        earlier = tx.earlier(self.retry_ticket)
         if earlier and earlier.run_id:
             return Amended(True, f"cleared {self.claim.name}, which run {earlier.run_id} had completed")
         return Amended(

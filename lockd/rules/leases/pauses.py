@@ -54,7 +54,7 @@ class SetPause(AdminCommand[Pauses]):
 
     def apply(self, tx: Transaction) -> Pauses:
         pauses, scope = tx.ledger.settings.pauses, Scope(self.name_key, self.prefix)
-        if not tx.earlier(self.ticket):
+        if not tx.earlier(self.retry_ticket):
             until = tx.wall + timedelta(seconds=self.for_seconds) if self.for_seconds else None
             if earlier := pauses.get(scope):
                 if self.only_if_new:
@@ -64,7 +64,7 @@ class SetPause(AdminCommand[Pauses]):
             elif len(pauses) >= bounds.PAUSES:
                 raise Invalid(f"lockd is at its limit of {bounds.PAUSES:,} pauses. Pause a prefix instead")
             pause = Pause(self.name, self.name_key, self.prefix, self.reason, self.admin, tx.wall, until)
-            tx.remember(self.ticket)
+            tx.remember(self.retry_ticket)
             tx.save_pause(scope, pause)
             tx.note("pause", wording.paused(pause, tx.wall), pause)
         if (current := pauses.get(scope)) is None:
@@ -111,9 +111,9 @@ class Resume(AdminCommand[Pauses]):
         lines = [f"resumed {wording.scope(self.name, self.prefix)}"]
         pause = settings.pauses.get(Scope(self.name_key, self.prefix))
         is_as_shown = self.shown is None or (pause and pause.paused_at.isoformat() == self.shown)
-        if not is_as_shown and not tx.earlier(self.ticket):
+        if not is_as_shown and not tx.earlier(self.retry_ticket):
             raise NotHeld("nothing changed: this is no longer the pause that you were shown")
-        if tx.is_first_try(self.ticket):
+        if tx.is_first_try(self.retry_ticket):
             if pause:
                 why = f": {self.reason}" if self.reason else ""
                 _lift(tx, pause, f"Resumed by {self.admin}{why}")

@@ -59,9 +59,9 @@ class _StepCommand(WorkCommand[StepReply]):
 
     def apply(self, tx: Transaction) -> StepReply:
         run = self.running_run(tx)
-        if (earlier := tx.earlier(self.ticket)) is None:
+        if (earlier := tx.earlier(self.retry_ticket)) is None:
             run = self._change(tx, run)
-            tx.remember(self.ticket, run)
+            tx.remember(self.retry_ticket, run)
         elif earlier.run_id != run.id:
             raise NotHeld("the run that this request was for has ended")
         return StepReply(run, run.raw_vars, self._excess(tx, run))

@@ -148,7 +148,7 @@ class ReleaseTables(Command[Done]):
         return sorted(self._names)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)
         for key in self._names:
             needs.want(WorkTable, key)
 
@@ -165,7 +165,7 @@ class ReleaseTables(Command[Done]):
                 self.access.require_name(owner)
             if run := tx.ledger.runs.get(table.run_id or 0):
                 self.access.require_own(run)
-        if tx.is_first_try(self.ticket):
+        if tx.is_first_try(self.retry_ticket):
             for table in filter(None, found.values()):
                 tx.save(table._replace(released_at=table.released_at or tx.wall))
         return Done(f"released {notes.plural(len(found), 'table')}")

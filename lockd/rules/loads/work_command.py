@@ -31,7 +31,7 @@ class WorkCommand(Command[Reply]):
         bounds.require_between("the attempt", self.attempt, 1, bounds.ATTEMPTS)
 
     def declare(self, needs: Needs, ledger: Ledger) -> None:
-        needs.recall(self.ticket)
+        needs.recall(self.retry_ticket)
 
     def matches(self, ledger: Ledger) -> list[Run]:
         plan = (self.name_key, self.guid_key)

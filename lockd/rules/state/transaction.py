@@ -356,7 +356,7 @@ class Command(Request, ABC, Generic[Reply]):
     request_id = ""
 
     @cached_property
-    def ticket(self) -> Ticket:
+    def retry_ticket(self) -> Ticket:
         # The ticket is stored. If a command's class is renamed, a retry that spans the upgrade is refused.
         digest = crc32(ascii(self.gist()).encode())
         return Ticket(self.request_id, self.access.label, f"{type(self).__name__}:{digest:08x}")
