@@ -219,13 +219,22 @@ call() {
         [ $_tries -gt 1 ] || _give_up_at=$((_now + $2))
         [ -z "$_signal" ] || return 1
         [ $((_tries % _url_count)) -eq 0 ] || continue
-        [ "$_now" -lt "$_give_up_at" ] || [ "$_now" -lt "${_deadline:-0}" ] || return 1
+        [ "$_now" -lt "$_give_up_at" ] || [ "$_now" -lt "${_deadline:-0}" ] || outlasts_outage "$2" || return 1
         # curl exits 28 on a time-out. lockd may only be slow, so the next try gets longer.
         if [ $_curl_status -eq 28 ] && [ "$_try_seconds" -lt "$2" ] && [ "$_try_seconds" -lt 30 ]; then
             _try_seconds=$((_try_seconds + 2))
         fi
         [ $_tries -eq "$_url_count" ] || nap 200
     done
+}
+
+# outlasts_outage RETRY_SECONDS. Inside `run`, giving up would fail a job whose lease still stands, and the run has
+# proved that the address is right. An observed job's calls have no retry time, and never wait.
+outlasts_outage() {
+    case $_verb in report | step-begin | step-end | table | tables) ;; *) return 1 ;; esac
+    [ "${LOCKD_RUN_URL-}" = "${LOCKD_URL:-default}" ] && [ "$1" -gt 0 ] && [ "$_http_status" != 500 ] || return 1
+    say "lockd is not answering, so the job waits here until it is back"
+    _deadline=$_FOR_EVER
 }
 
 # Sends the command line, and again for as long as lockd says so. Fails as `call` does.
@@ -821,6 +830,7 @@ take_grant() {
 
 supervise() {
     take_grant
+    [ -n "$_only_observing" ] || export LOCKD_RUN_URL="${LOCKD_URL:-default}"
     _credentials="name=$LOCKD_NAME${_NL}guid=$LOCKD_GUID${_NL}token=$_run_token$_NL" _lost=$_run_stop_reason
     _deadline='' _work_may_go_on='' _exit_code='' _listed='' _warned='' _ticks=0 _silent_ms=0
     _job='' _family='' _databases='' _own=''

@@ -15,8 +15,10 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from lockctl.output import say
 from lockd_client.core.effects import Send
-from lockd_client.core.retries import TIMED_OUT
+from lockd_client.core.holding import LONG_PATIENCE_SECONDS
+from lockd_client.core.retries import TIMED_OUT, UNAVAILABLE
 from lockd_client.link import threads
 from lockd_client.link.driver import Driver
 from lockd_client.supervisor.processes import tree
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 _READY = b"1"
 # A wrapper that takes longer than this over its own part is frozen.
 _PATIENCE_SECONDS = 1
+# Longer than a change of replica takes, and well short of the time after which a call would give up.
+_OUTAGE_SECONDS = 5
 # The job must not use up the descriptors and threads that keep its lease.
 _MOST_AT_ONCE = 16
 _NO_ANSWER = (OSError, EOFError, ValueError, TypeError)
@@ -69,16 +73,40 @@ class Forwarded(Driver):
     """In the job: it sends through the wrapper, until that first fails to answer, or a try times out."""
 
     _trusts_wrapper = True
+    _has_reached_wrapper = False
+    _unanswered_since: float | None = None
 
     def send(self, effect: Send) -> Result:
+        result = self._send_either_way(effect)
+        if result.code not in (TIMED_OUT, UNAVAILABLE):
+            self._unanswered_since = None
+        elif self._has_reached_wrapper:
+            self._outlast_outage()
+        return result
+
+    def _send_either_way(self, effect: Send) -> Result:
         if self._trusts_wrapper:
             with suppress(*_NO_ANSWER):
                 result = self._send_through_wrapper(effect)
+                self._has_reached_wrapper = True
                 # The wrapper's connection may be dead, and it does not replace that for our sake.
                 self._trusts_wrapper = result.code != TIMED_OUT
                 return result
             self._trusts_wrapper = False
         return self._direct.send(effect)
+
+    def _outlast_outage(self) -> None:
+        """Giving up would fail a job whose lease still stands.
+
+        The wrapper took the call, so the address is right. It also decides how long an outage may last.
+        """
+        now = self.link.now()
+        if self._unanswered_since is None:
+            self._unanswered_since = now
+        is_outage = now - self._unanswered_since >= _OUTAGE_SECONDS
+        if is_outage and self.link.retry_seconds < LONG_PATIENCE_SECONDS:
+            self.link.retry_seconds = LONG_PATIENCE_SECONDS
+            say("lockd is not answering, so the job waits here until it is back")
 
     @cached_property
     def _direct(self) -> Driver:

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lockctl.output import say
@@ -50,7 +51,12 @@ def run_step(
         step_id=caller.new_id(),
         is_inside_run=is_inside_run,
     )
-    grant = _start(driver, credentials, orders)
+    start = partial(_start, driver, credentials, orders)
+    try:
+        # Inside a run it waits out an outage of lockd, and a signal must be able to end that wait.
+        grant = relay.unless_signalled(start) if is_inside_run else start()
+    except Interrupted as interruption:
+        return interruption.exit_code, relay.pressed_ctrl_c
     if transport:
         holding = transport.hold(grant, orders.step_id, Findings(orders.programs))
     else:
@@ -70,7 +76,7 @@ def run_step(
         reason = holding.lost or "No heartbeat reached lockd in time"
         say(f"lost the lease on {run.name}, so the command was stopped: {reason}")
     try:
-        relay.tell(lambda: end_step(driver, holding, orders, command_exit, driver.link.retry_seconds))
+        relay.tell(lambda: end_step(driver, holding, orders, command_exit))
     except Interrupted:
         say(f"step {step} stays open until its statements have ended")
     except LockdError as error:

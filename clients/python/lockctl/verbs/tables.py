@@ -8,7 +8,10 @@ from typing import Any
 import click
 
 from lockctl.output import print_json, say
+from lockctl.supervise.forwarding import Forwarded
 from lockd_client import Client, WorkTable
+from lockd_client.core import calls
+from lockd_client.core.observing import link_for
 from lockd_shared import options
 from lockd_shared.columns import age, table_of
 from lockd_shared.inherited import take_table_owner
@@ -30,8 +33,9 @@ def table(**given: Any) -> None:
       flow=$(lockctl table W_SALES_F --session 909001 --scope prod)
     """
     run = take_table_owner(given, os.environ.get)
-    transport = Client().work(**run).transport if run else Client().transport
-    click.echo(transport.run(transport.link.command("AllocateTable", **given | run))["table"])
+    driver = Forwarded.lenient()
+    link = link_for(driver.link, run["name"], run["guid"]) if run else driver.link
+    click.echo(driver.run(link.command("AllocateTable", **given | run))["table"])
 
 
 @click.group(invoke_without_command=True)
@@ -92,7 +96,8 @@ def release(table: tuple[str, ...]) -> None:
     Example:
       lockctl tables release "$flow"
     """
-    say(Client().release_tables(*table))
+    driver = Forwarded()
+    say(driver.run(calls.release_tables(driver.link, *table)))
 
 
 def work_table_row(table: WorkTable) -> dict[str, object]:

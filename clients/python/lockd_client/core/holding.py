@@ -259,7 +259,7 @@ class Holding:
     def end_step(
         self,
         how: dict[str, Any],
-        retry_seconds: float,
+        retry_seconds: float | None,
         on_settling: Callable[[Findings], object] | None = None,
     ) -> Routine[Reply]:
         """End the step, once nothing is watched any more."""

@@ -14,7 +14,7 @@ FIRST_TRY_SECONDS = 3.0
 _SHORTEST_TRY_SECONDS, _LONGEST_TRY_SECONDS = 0.5, 30
 
 # gRPC's status codes.
-TIMED_OUT = 4
+TIMED_OUT, UNAVAILABLE = 4, 14
 _REFUSALS: dict[int, type[LockdError]] = {
     3: InvalidInput,
     7: NotPermitted,
@@ -100,12 +100,17 @@ class Link:
     ) -> Routine[Reply]:
         """Return lockd's reply, or raise its refusal, or else Unavailable."""
         self.require_usable()
-        gives_up_at = self.now() + (self.retry_seconds if retry_seconds is None else retry_seconds)
+        started_at = self.now()
+
+        def gives_up_at() -> float:
+            # The link's own patience may grow during the call.
+            return started_at + (self.retry_seconds if retry_seconds is None else retry_seconds)
+
         failures = timeouts = 0
         while True:
             latest = fields() if callable(fields) else fields
             request, address, sent_at = _serialize(method, latest), self._preferred, self.now()
-            patience = min(try_seconds, max(gives_up_at - sent_at, _SHORTEST_TRY_SECONDS))
+            patience = min(try_seconds, max(gives_up_at() - sent_at, _SHORTEST_TRY_SECONDS))
             result = yield Send(address, method, request, latest.get("poll_seconds", 0) + patience)
             if not result.code:
                 return Reply(wire.RESPONSES[method].FromString(result.response), sent_at)
@@ -126,7 +131,7 @@ class Link:
                     try_seconds = min(1.5 * try_seconds, _LONGEST_TRY_SECONDS)
             if on_trouble:
                 yield OnDisk(on_trouble)
-            if self.now() >= gives_up_at or rounds >= most_rounds:
+            if self.now() >= gives_up_at() or rounds >= most_rounds:
                 where = ",".join(map(repr, self.addresses))
                 raise Unavailable(f"cannot use lockd at {where}: {result.message}")
             yield Sleep(min(0.01 * 2 ** min(rounds, 10), try_seconds / 4, 0.5) * self.caller.jitter())
