@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -293,7 +294,11 @@ def import_history(
     with importing.open_source(
         source, options["schema"], options["table_name"], options["encoding"], columns
     ) as rows:
-        is_whole = importing.run(rows, choices, None if options["dry_run"] else db)
+        try:
+            is_whole = importing.run(rows, choices, None if options["dry_run"] else db)
+        except KeyboardInterrupt:
+            click.echo("Interrupted. It is safe to run this again, since no row is imported twice.", err=True)
+            sys.exit(128 + signal.SIGINT)
     sys.exit(0 if is_whole else 1)
 
 

@@ -90,7 +90,8 @@ def _as_text(entry: Event | _Fields) -> str:
     if not isinstance(entry, Event):
         return f"{_local_time(entry['at'])} {entry['level']} {entry['message']}\n"
     run = f" run {entry.run_id}, GUID {entry.guid}" if entry.run_id else ""
-    return f"{_local_time(entry.at)} INFO {entry.kind} {entry.name}{run}: {entry.description}\n"
+    name = f" {entry.name}" if entry.name else ""
+    return f"{_local_time(entry.at)} INFO {entry.kind}{name}{run}: {entry.description}\n"
 
 
 @lru_cache(maxsize=1)

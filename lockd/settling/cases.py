@@ -121,7 +121,7 @@ class Case:
 
     def _named(self, session: Session) -> str:
         if self.place.kind == PROBE:
-            return f"the work that the probe {self.place.label} sees"
+            return f"the work that the probe {self.place.label.removeprefix('probe:')} sees"
         what = "session" if self.place.kind in DATABASES else "query"
         login = f" of {session.login}" if session.login else ""
         return f"{what} {session.id}{login} on {self.place.label}"

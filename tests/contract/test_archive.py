@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import resource
+import signal
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -16,6 +17,7 @@ from lockd.store.database import Database, parse_url
 from lockd_client import AlreadyDone, LockdError, read_archive
 from lockd_shared.wire import to_json
 from tests.harness.history import fill
+from tests.harness.proxy import Proxy
 from tests.harness.server import sql
 from tests.harness.service import Service
 from tests.harness.shell import finish
@@ -88,6 +90,24 @@ def test_an_archive_shows_its_progress_on_a_terminal(new_migrated_file, start_se
     drawn = dict.fromkeys(re.findall(r"([A-Z]\w+) +\[[#-]+\] +(\d+)%", shown.decode()))
     assert list(drawn) == [(stage, done) for stage in ("Writing", "Deleting") for done in ("0", "50", "100")]
     assert shown.endswith(b"\x1b[?25h\r\n"), "the cursor stays hidden"
+
+
+def test_an_interrupted_archive_says_to_keep_its_file_and_the_two_files_read_as_one(
+    new_migrated_file, start_server, shell, tmp_path
+):
+    server = start_server(fill(new_migrated_file(), 1000))
+    lockctl = shell("lockctl", LOCKD_ADDR=server.address)
+    with closing(Proxy(server.address)) as proxy:
+        proxy.lose_replies_with = b"500 runs archived"
+        first = lockctl.start("archive", "--older-than=0", "--to=a.gz", env={"LOCKD_ADDR": proxy.address})
+        until(lambda: proxy.replies_lost)
+        first.send_signal(signal.SIGINT)
+        assert "Keep a.gz: it has all 1000 runs" in finish(first, 130).stderr
+    assert "Keep it" in lockctl("archive", "--older-than=0", "--to=a.gz", exits=2).stderr
+    assert "Moved 500 runs" in lockctl("archive", "--older-than=0", "--to=b.gz").stdout
+    assert "join them" in lockctl("history", "--archive", "a.gz", "b.gz", exits=2).stderr
+    shell("sh", "-c")("cat *.gz > all")
+    assert len(lockctl.json("history", "--archive=all", "--limit=5000")["runs"]) == 1000
 
 
 def test_runs_whose_steps_overflow_a_page_lose_none(db, start_server, tmp_path):

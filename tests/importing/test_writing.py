@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ from lockd.importing import writing
 from lockd.rules.history.imported import OldRow
 from lockd.store.database import Database, parse_url
 from tests.harness.server import environment, sql
+from tests.harness.shell import finish
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 ROWS = 1234
@@ -89,3 +91,13 @@ def test_a_log_is_shown_no_bar(lockd, options):
         "Checking",
         "Importing",
     ]
+
+
+def test_an_interrupted_import_says_that_it_can_be_repeated(shell, tmp_path):
+    rows = (f"job,2025-01-01 00:00:00,2025-01-01 01:00:00,C,g{number}\n" for number in range(100_000))
+    header = "JOB_NAME,START_TIMESTAMP,END_TIMESTAMP,STATUS_INDICATOR,GUID\n"
+    (tmp_path / "old.csv").write_text(header + "".join(rows))
+    importing = shell("lockd").start("import", "--from=old.csv", "--db=lockd.db", "--timezone=UTC")
+    assert importing.stderr.readline() == "Checking\n"
+    importing.send_signal(signal.SIGINT)
+    assert "safe to run this again" in finish(importing, 130).stderr

@@ -59,9 +59,16 @@ class _Verbs(repeats.Verbs):
             return super().invoke(context)
         except errors.LockdError as error:
             say(str(error))
+            _say_notes(error)
             sys.exit(next(code for kind, code in _EXIT_OF_ERROR.items() if isinstance(error, kind)))
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interruption:
+            _say_notes(interruption)
             sys.exit(128 + signal.SIGINT)
+
+
+def _say_notes(error: BaseException) -> None:
+    for note in getattr(error, "__notes__", ()):
+        say(note)
 
 
 @click.group(

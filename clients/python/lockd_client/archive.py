@@ -45,7 +45,10 @@ def write(
     transport: Transport, older_than_seconds: float, path: Path, progress: ShowProgress = _unwatched
 ) -> Archived:
     if os.path.lexists(path):
-        raise InvalidInput(f"{path} exists, and an archive is never overwritten")
+        raise InvalidInput(
+            f"{path} exists, and an archive is never overwritten. "
+            "Keep it, since it may be the only copy of its runs, and choose another name"
+        )
     try:
         with ExitStack() as stack:
             # Python 3.11 would leave the file behind if closing it failed, as on a full disk.
@@ -62,12 +65,14 @@ def write(
                 sync_folder(path.parent)
     except OSError as error:
         raise InvalidInput(f"cannot write {path}, so nothing was deleted: {error.strerror}") from None
-    with progress("Deleting", len(run_ids)) as advance:
-        for start in range(0, len(run_ids), _PURGE_SIZE):
-            chunk = run_ids[start : start + _PURGE_SIZE].tolist()
-            request = {"request_id": caller.new_id(), "run_ids": chunk, **caller.identity()}
-            transport.call("Purge", request, try_seconds=30, retry_seconds=_PURGE_PATIENCE_SECONDS)
-            advance(len(chunk))
+    try:
+        _purge(transport, run_ids, progress)
+    except BaseException as error:
+        error.add_note(
+            f"Keep {path}: it has all {len(run_ids)} runs, and lockd may have deleted some of them. "
+            "To move the rest, archive again to another file"
+        )
+        raise
     return Archived(runs=len(run_ids), held_back_by=sorted(held_back_by))
 
 
@@ -108,6 +113,15 @@ def _export(
             run_ids.extend(detail.run.id for detail in details)
             advance(len(details))
     return run_ids, held_back_by
+
+
+def _purge(transport: Transport, run_ids: "array[int]", progress: ShowProgress) -> None:
+    with progress("Deleting", len(run_ids)) as advance:
+        for start in range(0, len(run_ids), _PURGE_SIZE):
+            chunk = run_ids[start : start + _PURGE_SIZE].tolist()
+            request = {"request_id": caller.new_id(), "run_ids": chunk, **caller.identity()}
+            transport.call("Purge", request, try_seconds=30, retry_seconds=_PURGE_PATIENCE_SECONDS)
+            advance(len(chunk))
 
 
 def _pages(transport: Transport, older_than_seconds: float) -> Iterator[Any]:

@@ -15,6 +15,7 @@ from lockctl.verbs.tables import work_table_row
 from lockd_client import Client, Run, RunDetail, StepRecord, read_archive
 from lockd_client.archive import write as write_archive
 from lockd_client.core import calls
+from lockd_client.errors import LockdError
 from lockd_client.link.ahead import one_ahead
 from lockd_shared import COUNTS, options, outstanding_view, steps_view, waits_view
 from lockd_shared.columns import age, caller_of, length, local_time, table, table_of
@@ -53,6 +54,8 @@ def history(
       lockctl history dw/nightly --status F,A --since 7d
       lockctl history --claimed table/sales
     """
+    if archive and name and name.endswith(".gz") and Path(name).is_file():
+        raise click.UsageError("--archive reads one file. To read several, join them first: cat *.gz > all")
     found = _newest(limit + 1, archive, name, claimed, filters)
     # A script that asks about a job must not be given other jobs' runs.
     if as_json:
@@ -119,9 +122,13 @@ def _print_as_they_come(found: Iterator[Run], limit: int) -> None:
         return to_json(list(islice(shown, _RUNS_PRINTED_AT_A_TIME)))[1:-1]
 
     click.echo('{"runs": [' + next_batch(), nl=False)
-    while batch := next_batch():
-        click.echo(", " + batch, nl=False)
-    click.echo(f'], "more": {to_json(next(found, None) is not None)}}}')
+    try:
+        while batch := next_batch():
+            click.echo(", " + batch, nl=False)
+        click.echo(f'], "more": {to_json(next(found, None) is not None)}}}')
+    except LockdError as error:
+        error.add_note("The output is incomplete")
+        raise
 
 
 def _newest(
@@ -133,7 +140,16 @@ def _newest(
         return chain.from_iterable(one_ahead(transport.pages(asking)))
     matching = _matching(read_archive(archive), name, **filters)
     wanted = (run for run in matching if claimed is None or _claim(run, claimed))
-    return iter(heapq.nlargest(most, wanted, key=lambda run: (run.started_at, run.id)))
+    return iter(heapq.nlargest(most, _each_once(wanted), key=lambda run: (run.started_at, run.id)))
+
+
+def _each_once(runs: Iterator[Run]) -> Iterator[Run]:
+    """After an interrupted `archive`, two files have some of the same runs, and they may have been joined."""
+    seen = set()
+    for run in runs:
+        if (key := (run.id, run.started_at)) not in seen:
+            seen.add(key)
+            yield run
 
 
 def _last_write(claimed: str, archive: Path | None) -> str:
