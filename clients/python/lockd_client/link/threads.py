@@ -3,7 +3,8 @@
 import _thread
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from lockd_client.errors import InvalidInput
@@ -21,15 +22,26 @@ def start(work: Callable[[], object]) -> None:
     if "gevent.monkey" in sys.modules:
         # The first hub imports gevent's loop, and two threads that did so at once would deadlock.
         sys.modules["gevent"].get_hub()
-    _unpatched("start_new_thread")(_without_signals, (work,))
+    with _signals_blocked():
+        _unpatched("start_new_thread")(work, ())
 
 
-def _without_signals(work: Callable[[], object]) -> None:
-    # Our threads take no signals. If the program blocks one in order to wait for it, the kernel would
-    # otherwise deliver it here, and that would end the process.
-    if sys.platform != "win32":
+@contextmanager
+def _signals_blocked() -> Iterator[None]:
+    """A thread that starts meanwhile inherits this, so it takes no signal even in its first moment.
+
+    If the program blocks a signal in order to wait for it, the kernel would otherwise deliver it to our
+    thread, and that would end the process.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGSEGV, signal.SIGBUS})
-    work()
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def park(run_there: Callable[[Callable[[], None]], object]) -> None:
