@@ -9,7 +9,7 @@
 
 set +x -fu # A trace would write the API key to the job's log.
 _USAGE=2 _REJECTED=65 _UNREACHABLE=69 _LOST=76 _NOT_PERMITTED=77
-_RETRY_SECONDS=10 _TRY_SECONDS=3 _GRACE_SECONDS=10 _KEPT_DAYS=90 _FOR_EVER=99999999999
+_RETRY_SECONDS=10 _OUTAGE_SECONDS=86400 _TRY_SECONDS=3 _GRACE_SECONDS=10 _KEPT_DAYS=90 _FOR_EVER=99999999999
 _TRAPPED='HUP INT QUIT TERM USR1 USR2' _OUTBOX=${XDG_STATE_HOME:-${HOME-}/.local/state}/lockd/endings
 _NOTES=${_OUTBOX%/*}/script
 _CR=$(printf '\r') _NL='
@@ -231,10 +231,12 @@ call() {
 # outlasts_outage RETRY_SECONDS. Inside `run`, giving up would fail a job whose lease still stands, and the run has
 # proved that the address is right. An observed job's calls have no retry time, and never wait.
 outlasts_outage() {
-    case $_verb in report | step-begin | step-end | table | tables) ;; *) return 1 ;; esac
-    [ "${LOCKD_RUN_URL-}" = "${LOCKD_URL:-default}" ] && [ "$1" -gt 0 ] && [ "$_http_status" != 500 ] || return 1
+    case $_verb in report | step-begin | step-end | table) ;; *) return 1 ;; esac
+    # Only these say that lockd is away. A proxy's refusal or a bad certificate would not mend by waiting.
+    case $_curl_status:$_http_status in [67]:* | 28:* | 35:* | 5[256]:* | 0:50[234]) ;; *) return 1 ;; esac
+    [ "${LOCKD_RUN_URL-}" = "${LOCKD_URL:-default}" ] && [ "$1" -gt 0 ] && [ -z "$_deadline" ] || return 1
     say "lockd is not answering, so the job waits here until it is back"
-    _deadline=$_FOR_EVER
+    _deadline=$((_now + _OUTAGE_SECONDS))
 }
 
 # Sends the command line, and again for as long as lockd says so. Fails as `call` does.
@@ -823,7 +825,7 @@ take_grant_line() {
 take_grant() {
     each_line take_grant_line "$_grant"
     if is_count "${_run_token-}" && is_count "${_run_ttl-}" && is_count "${_run_end_seconds-}" &&
-        [ -n "${_run_database_clients-}" ]; then return; fi
+        { [ -n "$_only_observing" ] || [ -n "${_run_file_movers+set}" ]; }; then return; fi
     cancel_request
     die $_UNREACHABLE "the reply is not from lockd's API, or this lockd is older than this lockctl.sh. Upgrade the server first"
 }

@@ -59,3 +59,14 @@ def test_a_step_outlasts_an_outage_at_either_end_unless_it_is_signalled(shell, s
     for name, job in jobs.items():
         finish(job)
         assert [step.status for step in client.run(last_run(client, name).id).steps] == ["C"]
+
+
+def test_a_signal_that_ends_nothing_is_kept_for_a_step_that_waits_to_start(shell, start_server):
+    server = start_server()
+    lockctl = shell("lockctl", LOCKD_ADDR=server.address)
+    script = f"{AWAIT_OUTAGE}; exec lockctl step load -- sleep 600"
+    [job] = start_jobs(lockctl, server, {"a": script}).values()
+    job.send_signal(signal.SIGUSR1)
+    client = server.start().client()
+    finish(job, 128 + signal.SIGUSR1)
+    assert [step.exit_code for step in client.run(last_run(client, "a").id).steps] == [128 + signal.SIGUSR1]

@@ -296,8 +296,14 @@ def test_a_reply_that_is_not_lockds_fails_closed(script, impostor, start_server,
     assert not (script.folder / "evaluated").exists()
 
 
+@pytest.mark.slow
+def test_a_refusal_by_a_proxy_is_no_outage_to_wait_out(script, impostor):
+    url = impostor("Too large", 413).url
+    script("report", "--name=n", "--guid=g", env={"LOCKD_URL": url, "LOCKD_RUN_URL": url}, exits=69)
+
+
 def test_a_grant_that_lacks_a_term_is_given_back(script, impostor):
-    web = impostor(GRANT.replace("grant.database_clients=psql\n", ""))
+    web = impostor(GRANT.replace("grant.file_movers=\n", ""))
     refused = script("run", "n", "--", "echo", "ran", env={"LOCKD_URL": web.url}, exits=69)
     assert refused.stdout == "" and "Upgrade the server first" in refused.stderr
     assert b"step=cancel" in web.bodies[-1]

@@ -89,7 +89,7 @@ PLANTED_BUGS = {
     "waiters are never served": (transitions, "offer_one", lambda _: False),
 }
 NESTING_BUGS = {
-    "nesting is ignored": (nesting, "judge", lambda *_: nesting.Verdict({}, [])),
+    "nesting is ignored": (nesting, "judge", lambda *_: nesting.Resolution({}, [])),
     "a nested request never passes": (nesting, "judge", judge_that_lets_nobody_pass),
     "a nested request passes everybody": (queue, "place_of", lambda run: 0 if run.enclosing_ids else run.id),
     "a waiter is never looked at again": (transitions, "untangle_one", lambda _: False),

@@ -18,8 +18,8 @@ RECORDED = {
         "standard modules that we name": 43,
     },
     "step": {
-        "our lines": 3006,
-        "our modules": 53,
+        "our lines": 3315,
+        "our modules": 54,
         "libraries' modules": 46,
         "standard modules that we name": 36,
     },

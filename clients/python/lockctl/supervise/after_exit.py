@@ -33,7 +33,7 @@ def step_exit_code(command_exit: CommandExit, orders: Orders) -> int:
 
 
 def end_step(
-    driver: Driver, holding: Holding, orders: Orders, command_exit: CommandExit, patience: float | None = None
+    driver: Driver, holding: Holding, orders: Orders, command_exit: CommandExit, patience: float | None
 ) -> None:
     how = {
         "step": orders.step,

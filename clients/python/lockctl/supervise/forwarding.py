@@ -98,7 +98,7 @@ class Forwarded(Driver):
     def _outlast_outage(self) -> None:
         """Giving up would fail a job whose lease still stands.
 
-        The wrapper took the call, so the address is right. It also decides how long an outage may last.
+        The wrapper took the call, so the address is right. If the run must end first, the wrapper stops us.
         """
         now = self.link.now()
         if self._unanswered_since is None:

@@ -6,7 +6,7 @@ news. The main thread acts on it, one piece at a time.
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from lockctl.output import say
@@ -81,7 +81,11 @@ class Relay:
             raise
         self.job.dismiss()
 
-    def unless_signalled(self, work: Callable[[], object], patience_seconds: float = 0) -> Any:
+    def unless_signalled(
+        self, work: Callable[[], object], patience_seconds: float = 0, only: Container[int] | None = None
+    ) -> Any:
+        """With `only`, other signals do not interrupt the work, and are kept for the command."""
+
         def post_result() -> None:
             try:
                 self._news.put(("returned", work()))
@@ -90,12 +94,17 @@ class Relay:
 
         worker = threading.Thread(target=post_result, daemon=True)
         worker.start()
+        kept: list[tuple[Any, ...]] = []
         while True:
             match news := self._news.get():
                 case ("returned", value):
+                    for each in kept:
+                        self._news.put(each)
                     return value
                 case ("raised", error):
                     raise error
+                case ("signal", received) if only is not None and received.number not in only:
+                    kept.append(news)
                 case ("signal", received):
                     self.pressed_ctrl_c |= received.from_keyboard
                     worker.join(patience_seconds)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lockctl.output import say
-from lockctl.supervise.after_exit import end_step, step_exit_code
+from lockctl.supervise.after_exit import end_step, interruption, step_exit_code
 from lockctl.supervise.channel import CommandExit, Orders
 from lockctl.supervise.forwarding import Forwarded
 from lockctl.supervise.relay import Interrupted, Relay
@@ -17,11 +17,14 @@ from lockd_client.core.retries import Reply
 from lockd_client.errors import LeaseLost, LockdError, Unavailable
 from lockd_client.link import caller, exports
 from lockd_client.link.driver import Driver
+from lockd_client.supervisor import ENDING_SIGNALS
 from lockd_client.supervisor.machine import Policy
 from lockd_client.supervisor.processes import tree
 
 if TYPE_CHECKING:
     from lockd_client.link.transport import Transport
+
+_SIGNALLED_PATIENCE_SECONDS = 10
 
 
 def run_step(
@@ -51,12 +54,10 @@ def run_step(
         step_id=caller.new_id(),
         is_inside_run=is_inside_run,
     )
-    start = partial(_start, driver, credentials, orders)
     try:
-        # Inside a run it waits out an outage of lockd, and a signal must be able to end that wait.
-        grant = relay.unless_signalled(start) if is_inside_run else start()
-    except Interrupted as interruption:
-        return interruption.exit_code, relay.pressed_ctrl_c
+        grant = _start(relay, driver, credentials, orders)
+    except Interrupted as interrupted:
+        return interrupted.exit_code, relay.pressed_ctrl_c
     if transport:
         holding = transport.hold(grant, orders.step_id, Findings(orders.programs))
     else:
@@ -68,15 +69,17 @@ def run_step(
     )
     try:
         command_exit = relay.supervise(holding, command, variables, orders)
-    except Interrupted as interruption:
-        command_exit = CommandExit(interruption.exit_code)
+    except Interrupted as interrupted:
+        command_exit = CommandExit(interrupted.exit_code)
         holding.note(Findings(), is_final=True)
     exit_code = step_exit_code(command_exit, orders)
     if command_exit.was_stopped:
         reason = holding.lost or "No heartbeat reached lockd in time"
         say(f"lost the lease on {run.name}, so the command was stopped: {reason}")
+    # Whoever has signalled the step to end should not have to signal again because lockd is away.
+    patience = _SIGNALLED_PATIENCE_SECONDS if interruption(command_exit, ()) else None
     try:
-        relay.tell(lambda: end_step(driver, holding, orders, command_exit))
+        relay.tell(lambda: end_step(driver, holding, orders, command_exit, patience))
     except Interrupted:
         say(f"step {step} stays open until its statements have ended")
     except LockdError as error:
@@ -106,16 +109,21 @@ def _is_inside_run(credentials: dict[str, Any]) -> bool:
     return any(b"lockd_client/watchdog.py" in tree.read(pid, "cmdline") for pid in tree.ancestors())
 
 
-def _start(driver: Driver, credentials: dict[str, Any], orders: Orders) -> Reply:
+def _start(relay: Relay, driver: Driver, credentials: dict[str, Any], orders: Orders) -> Reply:
     def request(**supervisor: object) -> dict[str, Any]:
         said = (
             None if orders.is_inside_run else {"id": orders.step_id, "reported": caller.now(), **supervisor}
         )
         return {**credentials, "step": orders.step, "request_id": caller.new_id(), "supervisor": said}
 
+    start = partial(driver.call, "StartStep", request(programs=orders.programs))
     try:
-        return driver.call("StartStep", request(programs=orders.programs))
-    except Unavailable:
+        if not orders.is_inside_run:
+            return start()
+        # Inside a run this waits out an outage of lockd, and a signal must be able to end that wait.
+        started: Reply = relay.unless_signalled(start, only=set(ENDING_SIGNALS) - set(orders.ok_signals))
+        return started
+    except (Unavailable, Interrupted):
         # lockd may still start the step, and an open step would keep its run from ending.
         with suppress(LockdError):
             driver.call("EndStep", request() | {"failed": True}, retry_seconds=0)

@@ -130,6 +130,8 @@ class Watchdog:
                 self._on_gone()
             case ("dismissed",):
                 sys.exit()
+            case _:
+                raise ValueError(f"the watchdog cannot read the message {message[0]!r}")
 
     def _on_start(
         self, command: list[bytes], environment: dict[bytes, bytes], orders: tuple[Any, ...]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HURRIED_INTERVAL_SECONDS, _HURRY_SECONDS = 0.6, 1.5
 _FOLLOW_SECONDS = 0.05
 _MOST_REMOTE = 20
-# For a try in the background, once the holder itself has moved on.
+# For a call that must outlast an outage, such as an ending that is delivered in the background.
 LONG_PATIENCE_SECONDS = 86400
 
 
