@@ -69,7 +69,7 @@ RESTORE_SKIP = 100_000_000
 OFFER_SECONDS = 5.0
 WAITER_SILENCE_SECONDS = 60.0
 LONGEST_POLL_SECONDS = 30.0
-# A run that has settled for this long is stale, so that somebody is told.
+# A run that has been settling for this long is stale, so that somebody is told.
 SETTLING_PATIENCE_SECONDS = 60.0
 # A success that settles for less than this raises no alert.
 BRIEF_SETTLING_SECONDS = 5.0

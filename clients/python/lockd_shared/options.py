@@ -118,8 +118,8 @@ jobs_prefix = option("--prefix", VALUE, "Show only the jobs whose names start wi
 _timezone = option(
     "--timezone ZONE",
     VALUE,
-    "The zone in which the hour, day, week or month begins, such as Europe/Helsinki.  "
-    "[default: the job's setting]",
+    "The zone in which the hour, day, week or month begins, such as Europe/Helsinki. "
+    "It is required, unless the job's settings have a timezone.",
 )
 
 # These reach Client.lease and Client.acquire under the same names.

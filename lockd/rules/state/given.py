@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 class Given:
     """`Acquire` and `Run` both inherit these, and the run's columns follow from them.
 
-    A new one needs only its line here, its place in the proto, and a migration.
+    docs/design.md has the steps for adding one.
     """
 
     params: dict[str, str] = field(default_factory=dict)

@@ -30,6 +30,7 @@ SILENT_JOB = (
 WATCHED_REMOTE = "It clears when the warehouse or the probe says that this work has ended."
 LEFT_BEHIND = "It may still be at work, so the run will need proof of its end before its names pass on."
 _PROBE = "probe:PROGRAM"
+_BEFORE_RELEASING = "A waiting retry then starts at once, so first see docs/guard-a-job.md#free-a-stuck-lock."
 
 
 def warehouse(last_word: str) -> str:
@@ -47,14 +48,14 @@ def watched_connection(name: str, is_covered: bool) -> str:
 def unknown_connection(name: str) -> str:
     return (
         "Check that the run's sessions there have ended, and whether they committed. "
-        "Then force-release the run. "
+        f"Then force-release the run. {_BEFORE_RELEASING} "
         f"To make this automatic, give lockd a login to that database with {_option(name)}. "
         "If this address is a connection pooler's, such as PgBouncer's, add it to that URL as lockd_via."
     )
 
 
 def unknown_remote(name: str, sign: Sign) -> str:
-    remedy = "Check that this work has stopped, then force-release the run."
+    remedy = f"Check that this work has stopped, then force-release the run. {_BEFORE_RELEASING}"
     if sign.kind is SignKind.UNTRACKED:
         return remedy
     if sign.kind is SignKind.CLIENT and sign.place in HTTP_WAREHOUSES:
@@ -71,7 +72,7 @@ def unknown_remote(name: str, sign: Sign) -> str:
     if sign.place == "ssh":
         remedy += " Or make ssh's whole command a `lockctl step`."
     return (
-        f"{remedy} If the job leaves nothing running elsewhere, as when it only calls a web API, "
+        f"{remedy} Only if the job never leaves work running elsewhere, not even a query, "
         f"set `remote = false` with `lockctl job set {shlex.quote(name)} --no-remote`."
     )
 

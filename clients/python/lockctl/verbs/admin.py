@@ -24,6 +24,11 @@ def force_release(name: str, **request: Any) -> None:
     lockd cannot stop any other holder. At most it can end the run's database sessions, if it has a login
     to the warehouse. So first make sure that the run's work has ended.
 
+    A waiting retry starts as soon as the name is free. To check the old run's rows before that, first
+    `lockctl pause` the name. docs/guard-a-job.md#free-a-stuck-lock has the steps.
+
+    Given the id of a run that is waiting, this takes it out of the queue.
+
     \b
     Example:
       lockctl force-release dw/nightly --run 412 --reason "the agent crashed"
