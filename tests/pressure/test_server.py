@@ -212,8 +212,8 @@ def test_every_page_is_within_what_stock_grpc_takes_and_the_clients_get_the_whol
 
     # The story's clock is not the server's.
     long_after = wire.TIMESTAMP(seconds=2**32)
-    for_an_old_client = stock_call(crowded, "Export", ended_before=long_after)
-    assert not for_an_old_client.runs and "upgrade" in for_an_old_client.held_back_by[0]
+    without_parts = stock_call(crowded, "Export", ended_before=long_after)
+    assert not without_parts.runs and "in_parts" in without_parts.held_back_by[0]
     assert 0 < len(stock_call(crowded, "Export", ended_before=long_after, after_id=1).runs) < 10
     crowded.sql("UPDATE lockd_runs SET ended_at = '2020-01-01 00:00:00.000000' WHERE ended_at IS NOT NULL")
     assert client.archive(older_than="1d", to=tmp_path / "old.gz").runs == 11
