@@ -232,10 +232,7 @@ class Ledger:
 
     def _index(self, run: Run, is_live: bool) -> None:
         include(self.ids, run.id, is_live)
-        if run.is_settling:
-            self.settling.add(run.id)
-        else:
-            self.settling.discard(run.id)
+        include_in_set(self.settling, run.id, run.is_settling)
         if run.observed:
             include_in_set(self.observed_ids, run.id, is_live)
         if run.token and is_live:
