@@ -107,7 +107,9 @@ def test_an_interrupted_archive_says_to_keep_its_file_and_the_two_files_read_as_
     assert "Moved 500 runs" in lockctl("archive", "--older-than=0", "--to=b.gz").stdout
     assert "join them" in lockctl("history", "--archive", "a.gz", "b.gz", exits=2).stderr
     shell("sh", "-c")("cat *.gz > all")
-    assert len(lockctl.json("history", "--archive=all", "--limit=5000")["runs"]) == 1000
+    whole = lockctl.json("history", "--archive=all", "--limit=5000")["runs"]
+    assert len(whole) == 1000
+    assert lockctl.json("history", "--archive=all", "--limit=7")["runs"] == whole[:7]
 
 
 def test_runs_whose_steps_overflow_a_page_lose_none(db, start_server, tmp_path):

@@ -140,16 +140,18 @@ def _newest(
         return chain.from_iterable(one_ahead(transport.pages(asking)))
     matching = _matching(read_archive(archive), name, **filters)
     wanted = (run for run in matching if claimed is None or _claim(run, claimed))
-    return iter(heapq.nlargest(most, _each_once(wanted), key=lambda run: (run.started_at, run.id)))
+    return _newest_once_each(wanted, most)
 
 
-def _each_once(runs: Iterator[Run]) -> Iterator[Run]:
+def _newest_once_each(runs: Iterator[Run], most: int) -> Iterator[Run]:
     """After an interrupted `archive`, two files have some of the same runs, and they may have been joined."""
-    seen = set()
+    kept: dict[tuple[object, int], Run] = {}
     for run in runs:
-        if (key := (run.id, run.started_at)) not in seen:
-            seen.add(key)
-            yield run
+        kept.setdefault((run.started_at, run.id), run)
+        # So that memory follows the limit, and not the size of the archive.
+        if len(kept) > 2 * most:
+            kept = dict(heapq.nlargest(most, kept.items()))
+    return (run for _, run in heapq.nlargest(most, kept.items()))
 
 
 def _last_write(claimed: str, archive: Path | None) -> str:
